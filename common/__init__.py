@@ -1,0 +1,1 @@
+"""Plumbing that the service and the analyses both need: errors, files, progress."""

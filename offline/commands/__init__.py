@@ -1,0 +1,1 @@
+"""The analysts' commands. Each only parses, calls and presents."""

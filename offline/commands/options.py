@@ -1,0 +1,75 @@
+"""Arguments and options that the analysts' commands share, so that they mean the same everywhere."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from common.output import echo_json
+from offline.results.result import Result
+from policy import load_study
+
+
+class NewFile(click.Path):
+    """A file to write. Its folder is checked now, not after the work is done."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not Path(value).parent.is_dir():
+            self.fail(f"there is no folder {Path(value).parent}", param, ctx)
+        return super().convert(value, param, ctx)
+
+
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+NEW_FILE = NewFile(dir_okay=False, writable=True, path_type=Path)
+
+
+def comma_separated(
+    ctx: click.Context, param: click.Parameter, value: str | tuple[str, ...] | None
+) -> list[str] | None:
+    """A callback for lists of ids or names: `a,b`, or the option given several times."""
+    text = ",".join(value) if isinstance(value, tuple) else value
+    return [item.strip() for item in text.split(",") if item.strip()] if text else None
+
+
+def _renames(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    for pair in pairs:
+        if "=" not in pair:
+            raise click.BadParameter(f"{pair!r}; expected NAME=HEADER, such as participant=user_id")
+    return dict(pair.split("=", 1) for pair in pairs)
+
+
+trial_argument = click.argument("trial", type=EXISTING_FILE)
+column_option = click.option(
+    "--column",
+    "columns",
+    multiple=True,
+    callback=_renames,
+    metavar="NAME=HEADER",
+    help="Read a column under another header, such as participant=user_id. Repeatable.",
+)
+study_option = click.option(
+    "--study",
+    type=EXISTING_FILE,
+    callback=lambda ctx, param, path: load_study(path),
+    help="The study file.  [default: the built-in HeartSteps study]",
+)
+optional_study_option = click.option(
+    "--study",
+    type=EXISTING_FILE,
+    callback=lambda ctx, param, path: path and load_study(path),
+    help="The study file, for its features and outcome transform. Without it the outcome is taken as it stands.",
+)
+participants_option = click.option(
+    "--participants", callback=comma_separated, metavar="IDS", help="Use only these participants, comma-separated."
+)
+seed_option = click.option("--seed", type=click.IntRange(0, 2**63 - 1), default=0, help="Fixes every random choice.")
+report_option = click.option("--report", type=NEW_FILE, metavar="OUT.html", help="Write a self-contained page.")
+
+
+def present(result: Result, as_json: bool, report: Path | None = None) -> None:
+    if report:
+        result.report(report)
+    if as_json:
+        echo_json({"conclusion": result.conclusion, **result.to_dict()})
+    else:
+        click.echo(str(result))
