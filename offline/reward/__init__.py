@@ -1,0 +1,1 @@
+"""The linear reward model of a past trial."""

@@ -1,0 +1,177 @@
+"""A table's cells as they were typed, and their meaning as numbers or text."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from common.errors import StepcueError
+from common.tables import FORMULA_START
+
+MISSING = ("", ".", "na", "n/a", "#n/a", "<na>", "nan", "null", "none")
+_WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"} | dict.fromkeys(MISSING)
+# For each decimal mark: a number that can only be read with it, and a number with its thousands grouped.
+_PROOF = {
+    mark: rf"^\s*[-+−]?((0?|\d{{4,}})[{mark}]\d+|\d+[{mark}](\d\d?|\d{{4,}})|\d+[{other} ]\d{{3}}[{mark}]\d+)\s*$"
+    for mark, other in (".,", ",.")
+}
+_GROUPED = {mark: rf"^[-+]?[1-9]\d{{0,2}}([{other} '’]\d{{3}})+([{mark}]\d*)?$" for mark, other in (".,", ",.")}
+_PLAIN = {mark: rf"^[-+]?(\d+[{mark}]?\d*|[{mark}]\d+)(e[-+]?\d+)?$" for mark in ".,"}
+_BLOCK = 10_000
+
+
+def folded(text: str) -> str:
+    """Text without the differences of case, width and outer spaces that typing brings."""
+    return unicodedata.normalize("NFKC", text).strip().casefold()
+
+
+def header_key(header: object) -> str:
+    """What is left of a header without its case, spaces and punctuation."""
+    return re.sub(r"[\W_]+", "", folded(str(header)))
+
+
+def natural_order(name: str) -> tuple[list[tuple[int, str]], str]:
+    """A sort key under which p2 comes before p10."""
+    parts = re.split(r"([0-9]+)", name)
+    return [(len(p.lstrip("0")), p.lstrip("0")) if i % 2 else (0, p) for i, p in enumerate(parts)], name
+
+
+@dataclass
+class Cells:
+    """A table that remembers where its rows came from, so that an error can point at one.
+
+    `place` turns a row's position in `frame` into words such as "line 214". `usual_mark` is the decimal mark to take
+    where no number shows which is meant; without one, a number such as 1.234 is then refused.
+    """
+
+    frame: pd.DataFrame
+    source: str
+    place: Callable[[int], str]
+    usual_mark: str | None = "."
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame, source: str) -> "Cells":
+        if not isinstance(frame, pd.DataFrame):
+            raise StepcueError(f"{source} is a {type(frame).__name__}; expected a DataFrame")
+        return cls(frame.reset_index(drop=True), source, lambda row: f"row {frame.index[row]}")
+
+    def find(self, name: str) -> str | None:
+        """The header that spells `name`, exactly if one does, else in another case or with other punctuation."""
+        headers = list(self.frame.columns)
+        found = [h for h in headers if h == name] or [h for h in headers if header_key(h) == header_key(name)]
+        if len(found) > 1:
+            raise StepcueError(f"{self.source} has {len(found)} columns named {name}; expected one")
+        return found[0] if found else None
+
+    def adopt(self, headers: dict[str, str]) -> None:
+        """Give each name in `headers` to the column under that header, if there is one."""
+        names: dict[str, str] = {}
+        for name, header in sorted(headers.items(), key=lambda pair: (pair[0] == pair[1], pair[1] not in self.frame)):
+            if (found := self.find(header)) is not None:
+                names.setdefault(found, name)
+        displaced = [name for name in names.values() if name in self.frame and name not in names]
+        self.frame = self.frame.drop(columns=displaced).rename(columns=names)
+
+    def require(self, names: Iterable[str], advice: str = "") -> None:
+        if absent := [name for name in names if self.find(name) is None]:
+            found = ", ".join(map(str, self.frame.columns[:30]))[:600]
+            raise StepcueError(f"{self.source} has no column {', '.join(absent)}; its columns are {found}{advice}")
+
+    def fail(self, row: int, problem: str) -> NoReturn:
+        raise StepcueError(f"{self.source}, {self.place(row)}: {problem}")
+
+    def refuse(self, wrong: NDArray[np.bool_], name: str, expected: str) -> None:
+        """Fail at the first wrong cell of a column, if there is one."""
+        if wrong.any():
+            row, others = int(wrong.argmax()), int(wrong.sum()) - 1
+            cell = self.frame[name].iloc[row]
+            shown = "empty" if pd.isna(cell) or not str(cell).strip() else _spelled(cell)[:80]
+            more = f" ({others:,} more row{'s' * (others > 1)} like it)" if others else ""
+            self.fail(row, f"{name} is {shown if shown.isprintable() else repr(shown)}; expected {expected}{more}")
+
+    def categories(self, name: str) -> tuple[NDArray[np.intp], list[str]]:
+        """A column as each row's index into a list of trimmed texts, which may repeat. An empty cell is ''."""
+        codes, values = pd.factorize(self.frame[name], use_na_sentinel=False)
+        texts = ["" if pd.isna(value) else _spelled(value) for value in values.tolist()]
+        return codes, [re.sub(f"^'({FORMULA_START})", r"\1", text) for text in texts]
+
+    def numbers(self, name: str) -> NDArray[np.float64]:
+        """A column as finite numbers, with NaN where it is missing. True and false are 1 and 0."""
+        values, wrong = self._parse(self.frame[name])
+        if wrong.any():
+            example = {".": "1234.5", ",": "1234,5", None: "1234 or 1.2340: 1.234 and 1,234 could be either"}
+            self.refuse(wrong, name, f"a number such as {example[self._mark]}")
+        self.refuse(np.isinf(values), name, "a finite number")
+        return values
+
+    def guessed(self, name: str) -> Any:
+        """A column of no declared kind: numbers if every cell reads as one, else text. Codes like 007 stay text."""
+        column = self.frame[name]
+        if not isinstance(column.dtype, pd.ArrowDtype):
+            return column.array
+        start = column.iloc[:_BLOCK]
+        if not self._parse(start)[1].any() and not start.str.match(r"0\d").any():
+            values, wrong = self._parse(column)
+            if not wrong.any():
+                whole = (np.abs(values) < 2**53).all() and (values == np.rint(values)).all()
+                return values.astype(np.int64) if whole else values
+        codes, texts = self.categories(name)
+        return pd.array([None if text in ("", "NA") else text for text in texts], dtype="str").take(codes)
+
+    def _parse(self, column: pd.Series) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+        """The numbers in a column, and which cells are neither a number nor missing."""
+        if pd.api.types.is_numeric_dtype(column.dtype):
+            return column.to_numpy(np.float64, na_value=np.nan), np.zeros(len(column), bool)
+        text, mark = _arrow_text(column), self._mark
+        if mark == ".":
+            try:
+                return text.cast(pa.float64()).to_numpy(zero_copy_only=False), np.zeros(len(column), bool)
+            except pa.ArrowInvalid:
+                pass
+        distinct = pc.unique(text)
+        values, wrong = _typed_numbers(distinct, mark or ".")
+        if mark is None:
+            wrong |= pc.match_substring_regex(distinct, r"\d[.,]\d").fill_null(False).to_numpy(zero_copy_only=False)
+        codes = pc.index_in(text, distinct).to_numpy(zero_copy_only=False)
+        return values[codes], wrong[codes]
+
+    @cached_property
+    def _mark(self) -> str | None:
+        """The decimal mark: the one that most numbers prove, in the first rows that prove any."""
+        columns = [column for _, column in self.frame.items() if not pd.api.types.is_numeric_dtype(column.dtype)]
+        for start in range(0, len(self.frame), _BLOCK):
+            block = [pc.unique(_arrow_text(column.iloc[start : start + _BLOCK])) for column in columns]
+            votes = {
+                mark: sum(pc.match_substring_regex(text, proof).true_count for text in block)
+                for mark, proof in _PROOF.items()
+            }
+            if any(votes.values()):
+                return max(votes, key=votes.__getitem__)
+        return self.usual_mark
+
+
+def _spelled(value: object) -> str:
+    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value).strip()
+
+
+def _arrow_text(column: pd.Series) -> Any:
+    return pa.array(column if isinstance(column.dtype, pd.ArrowDtype) else column.astype("str"))
+
+
+def _typed_numbers(text: Any, mark: str) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+    text = pc.utf8_lower(pc.utf8_trim_whitespace(pc.utf8_normalize(text.cast(pa.string()), "NFKC")))
+    text = pc.replace_substring(text, "−", "-")
+    word = pc.index_in(text, pa.array(list(_WORDS)))
+    text = pc.if_else(word.is_valid(), pa.array(_WORDS.values()).take(word), text)
+    readable = pc.match_substring_regex(text, f"{_PLAIN[mark]}|{_GROUPED[mark]}")
+    digits = pc.replace_substring(pc.replace_substring_regex(text, rf"[^-+\de{mark}]", ""), mark, ".")
+    values = pc.if_else(readable, digits, None).cast(pa.float64())
+    return values.to_numpy(zero_copy_only=False), ~readable.fill_null(True).to_numpy(zero_copy_only=False)

@@ -1,0 +1,47 @@
+"""A study's features, for every row of a checked trial table."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from common.errors import StepcueError
+from policy.features import Features
+from policy.study import Study
+
+BATCH_ROWS = 1 << 18
+
+
+def source_matrix(trial: pd.DataFrame, study: Study, terms: Iterable[str] | None = None) -> NDArray[np.float64]:
+    """The array that `Features.compute` takes: a column for each of `study.sources`, with a level as its index.
+
+    `trial` must have been checked against `study`. It needs the columns behind `terms` (by default, every feature);
+    any other input that it lacks is missing throughout.
+    """
+    for term in study.features if terms is None else terms:
+        if term in study.features and (name := study.features[term].input) not in trial:
+            raise StepcueError(
+                f"the trial has no column {name}, which the study {study.name!r} needs for its feature {term}; "
+                f"give the trial's own study file with --study, or --column {name}=HEADER"
+            )
+    sources = np.full((len(trial), len(study.sources)), np.nan)
+    for index, (name, source) in enumerate(study.sources.items()):
+        if name in trial and source.levels:
+            codes, levels = pd.factorize(trial[name])
+            sources[:, index] = np.array([*map(source.levels.index, levels), np.nan])[codes]
+        elif name in trial:
+            sources[:, index] = trial[name]
+    return sources
+
+
+def feature_table(trial: pd.DataFrame, study: Study, terms: Iterable[str] | None = None) -> pd.DataFrame:
+    """`intercept` and each of the study's features, or only `terms`, on the index of `trial`."""
+    features = Features(study)
+    names = list(features.names if terms is None else terms)
+    chosen = [list(features.names).index(name) for name in names]
+    values = np.empty((len(trial), len(names)), order="F")
+    for start in range(0, len(trial), BATCH_ROWS):
+        rows = slice(start, start + BATCH_ROWS)
+        values[rows] = features.compute(source_matrix(trial.iloc[rows], study, names))[:, chosen]
+    return pd.DataFrame(values, trial.index, names, copy=False)

@@ -1,0 +1,208 @@
+"""Finding the table in a CSV, TSV, Parquet or xlsx file, whatever stands above or around it."""
+
+import csv
+import io
+import re
+import zipfile
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+import python_calamine
+
+from common.errors import StepcueError
+from common.files import read_text
+from common.progress import progress
+from offline.tables.cells import Cells, header_key
+
+HEADER_WITHIN = 200  # rows
+MAX_COLUMNS = 20_000
+MAX_XLSX_BYTES = 2 << 30  # unpacked; a full sheet of a trial table takes about a quarter of this
+
+
+def read_table(path: str | Path, *, text: Collection[str] = ()) -> pd.DataFrame:
+    """Read any table from a CSV, TSV, Parquet or xlsx file.
+
+    A column comes as numbers if every cell is one or is missing, else as text. Those named in `text` stay text.
+    Columns without a header, such as R's row names, are left out.
+    """
+    with progress(f"Reading {path}"):
+        cells = read_cells(path)
+        cells.require(cells.frame.columns)  # no header may stand twice
+        kept = {header_key(name) for name in text}
+        return pd.DataFrame(
+            {
+                name: column.astype("str") if header_key(name) in kept else cells.guessed(name)
+                for name, column in cells.frame.items()
+            },
+            copy=False,
+        )
+
+
+def read_cells(path: str | Path, expected: Collection[str] = ()) -> Cells:
+    """Read a table's cells. The `expected` headers tell its header row from titles, and its sheet from notes."""
+    path, keys = Path(path), {header_key(name) for name in expected}
+    reader = {".parquet": _read_parquet, ".xlsx": _read_xlsx}.get(path.suffix.lower(), _read_delimited)
+    try:
+        cells = reader(path, keys)
+    except (pa.ArrowException, csv.Error, zipfile.BadZipFile) as error:
+        raise StepcueError(f"cannot read {path}: {error}") from None
+    if cells.frame.empty:
+        raise StepcueError(f"{path} has no rows below its header")
+    return cells
+
+
+def _read_parquet(path: Path, keys: set[str]) -> Cells:
+    import pyarrow.parquet
+
+    table = pyarrow.parquet.ParquetFile(path).read()
+    frame = table.to_pandas(ignore_metadata=True, split_blocks=True, self_destruct=True, date_as_object=False)
+    frame = frame.drop(columns=["__index_level_0__"], errors="ignore")
+    return Cells(frame, str(path), lambda row: f"row {row + 1}")
+
+
+def _read_xlsx(path: Path, keys: set[str]) -> Cells:
+    with zipfile.ZipFile(path) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_XLSX_BYTES:
+            raise StepcueError(f"{path} unpacks to over {MAX_XLSX_BYTES >> 30} GB; save it as CSV or Parquet")
+    try:
+        with python_calamine.CalamineWorkbook.from_path(path) as book:
+            sheets = [
+                book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+                    skip_empty_area=False, preserve_errors=True
+                )
+                for name in book.sheet_names
+            ]
+    except python_calamine.CalamineError as error:
+        raise StepcueError(f"cannot read {path}: {error}") from None
+    tops = [[list(map(_cell_text, row)) for row in rows[:HEADER_WITHIN]] for rows in sheets]
+    sheet, first, names = _find_header(tops, keys, path)
+    columns = [pa.array(map(_cell_text, column), pa.string()) for column in zip(*sheets[sheet][first:], strict=True)]
+    frame, kept = _tidied(pa.table(columns, names) if columns else pa.table({}))
+    return Cells(frame, str(path), lambda row: f"row {first + kept[row] + 1}")
+
+
+def _cell_text(cell: object) -> str | None:
+    if isinstance(cell, float):
+        return str(cell).removesuffix(".0")
+    return str(cell.value if isinstance(cell, python_calamine.CellError) else cell) or None
+
+
+def _read_delimited(path: Path, keys: set[str]) -> Cells:
+    content = read_text(path).encode()
+    tops = [[row for _, row in islice(_records(content, delimiter), HEADER_WITHIN)] for delimiter in ",;\t"]
+    choice, first, names = _find_header(tops, keys, path)
+    delimiter = ",;\t"[choice]
+    header_lines = next(islice(_records(content, delimiter), first - 1, None))[0] if first else 0
+    start = sum(len(line.encode()) for line in islice(_lines(content), header_lines))
+
+    def body() -> Iterator[tuple[int, list[str]]]:
+        """The rows as the parser below counts them, with their line numbers. Only errors need these."""
+        for line, row in islice(_records(read_text(path).encode(), delimiter), first, None):
+            if row and (len(row) == len(names) or not _is_aside(delimiter.join(row))):
+                yield line, row
+
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(pa.py_buffer(content)[start:] if start < len(content) else b"\n"),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=1 << 22),
+            pyarrow.csv.ParseOptions(
+                delimiter=delimiter,
+                newlines_in_values=True,
+                invalid_row_handler=lambda row: "skip" if _is_aside(row.text) else "error",
+            ),
+            pyarrow.csv.ConvertOptions(
+                check_utf8=False,
+                column_types=dict.fromkeys(names, pa.string()),
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
+        )
+    except pa.ArrowInvalid:
+        for line, row in body():
+            if len(row) != len(names):
+                problem = f"{len(row)} cells; expected {len(names)}, as in the header"
+                raise StepcueError(f"{path}, line {line}: {problem}") from None
+        raise
+    frame, kept = _tidied(table)
+    usual_mark = None if delimiter == ";" else "."
+    return Cells(frame, str(path), lambda row: f"line {next(islice(body(), kept[row], None))[0]}", usual_mark)
+
+
+def _lines(content: bytes) -> Iterator[str]:
+    return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8", newline="")
+
+
+def _records(content: bytes, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row with the number of the line on which it ends."""
+    reader = csv.reader(_lines(content), delimiter=delimiter)
+    return ((reader.line_num, row) for row in reader)
+
+
+def _is_aside(line: str) -> bool:
+    """Whether a line of the wrong width is a comment or holds nothing."""
+    return line.startswith("#") or not line.strip(' \t,;"\x1a')
+
+
+def _find_header(
+    candidates: Sequence[Sequence[Sequence[str | None]]], keys: set[str], path: Path
+) -> tuple[int, int, list[str]]:
+    """Choose among sheets, or among ways to split lines: which one, its first row of data, and its headers.
+
+    The header is the row with the most expected names; among equals, the first that is about as full as any.
+    """
+    best: tuple[tuple[int, bool, int], int, int] | None = None
+    for choice, rows in enumerate(candidates):
+        filled = {
+            number: cells
+            for number, row in enumerate(rows)
+            if (cells := [cell for cell in row if cell and cell.strip()]) and not cells[0].startswith("# ")
+        }
+        if not filled:
+            continue
+        width, times = Counter(len(rows[number]) for number in filled).most_common(1)[0]
+        fullest = max(len(cells) for number, cells in filled.items() if len(rows[number]) == width)
+        matches = {
+            number: len(keys.intersection(map(header_key, cells))) if keys else 0 for number, cells in filled.items()
+        }
+        enough = max(fullest - 1, min(fullest, 2))
+        header = max(filled, key=lambda number: (matches[number], len(filled[number]) >= enough))
+        # A header that a delimiter does not split shows that the commas below it are decimal marks.
+        splits = len(rows[header]) > 1 and not any(
+            _is_number(cell) for cell in filled[min(filled)][:1] if header != min(filled)
+        )
+        score = (matches[header], splits and times >= 0.8 * (len(filled) - header - 1), fullest * times)
+        if best is None or score > best[0]:
+            best = score, choice, header
+    if best is None:
+        raise StepcueError(f"{path} is empty")
+    _, choice, header = best
+    names = [(cell or "").strip() for cell in candidates[choice][header]]
+    if len(names) > MAX_COLUMNS:
+        raise StepcueError(f"{path} has {len(names):,} columns; expected at most {MAX_COLUMNS:,}")
+    if all(map(_is_number, names)) and not all(map(str.isdigit, names)):
+        return choice, header, [f"column_{number + 1}" for number in range(len(names))]
+    below = {len(row) for row in candidates[choice][header + 1 :] if row}
+    if below == {len(names) + 1}:  # rows that end in a delimiter, or R's write.table, which heads no row names
+        names = [*names, ""] if not any(row[-1] for row in candidates[choice][header + 1 :] if row) else ["", *names]
+    return choice, header + 1, names
+
+
+def _is_number(cell: str) -> bool:
+    return bool(re.fullmatch(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?", cell))
+
+
+def _tidied(table: Any) -> tuple[pd.DataFrame, Sequence[int]]:
+    """Leave out unnamed columns and empty rows. Also gives the rows that were kept."""
+    table = table.select([number for number, name in enumerate(table.column_names) if name not in ("", "Unnamed: 0")])
+    kept: Any = range(table.num_rows)
+    if all(column.null_count for column in table.columns) and table.num_columns:
+        kept = np.flatnonzero(np.any([column.is_valid().to_numpy() for column in table.columns], axis=0))
+        table = table.take(kept)
+    return table.to_pandas(types_mapper=pd.ArrowDtype), kept
