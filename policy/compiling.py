@@ -16,7 +16,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
 
 # Numba notices an edit only to a function's own file. These are inlined elsewhere, so they name the cache's folder.
-_INLINED = ("compiling.py", "lanes.py", "normal.py", "algorithm.py", "pooling.py")
+_INLINED = ("compiling.py", "lanes.py", "normal.py", "algorithm.py", "features.py", "population.py")
 _SOURCE = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.iterdir()) if path.name in _INLINED)
 _CACHE = Path(
     os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("stepcue"),

@@ -1,0 +1,1 @@
+"""Runs the production sampler over a past trial's contexts (chapter 5 of Xia 2018)."""

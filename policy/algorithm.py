@@ -1,0 +1,130 @@
+"""Algorithm 1 of Xia (2018). This is the only copy: the service and the replay both compile it in.
+
+Each function reads as if for one participant. Given `lanes` of arrays whose last axis is a batch of participants,
+the same code runs for the whole batch.
+
+A posterior is one flat array. For each term i it holds μᵢ and then Σᵢ₀ … Σᵢᵢ. The effect terms come first, so the
+start of the array is itself the posterior of the effect, which is all that a decision needs.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from policy.compiling import inlined
+from policy.lanes import Column, Value, where
+from policy.normal import normal_cdf
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+
+
+class Settings(NamedTuple):
+    """A study's policy in the form that compiled code takes."""
+
+    prior: Floats  # a posterior with a diagonal covariance
+    terms: Integers  # for each term, the index of its feature
+    effects: int  # how many of the terms are effect terms
+    noise_variance: float
+    gamma: float
+    action_centering: bool
+    low: float
+    high: float
+    window: int
+    target: int
+    strength: float
+
+
+@inlined
+def row(term: int) -> int:
+    """Where a term starts in a posterior, which is also the size of a posterior over that many terms."""
+    return term * (term + 3) // 2
+
+
+@inlined
+def drift(settings: Settings, posterior: Column, terms: int, decay: Value) -> None:
+    """Lines 12, 22 and 23: move the first `terms` terms toward the prior. For n decision points `decay` is γⁿ."""
+    squared = decay * decay
+    for i in range(terms):
+        mean, variance = row(i), row(i) + 1 + i
+        posterior[mean] = decay * posterior[mean] + (1.0 - decay) * settings.prior[mean]
+        for covariance in range(mean + 1, variance):
+            posterior[covariance] *= squared
+        posterior[variance] = squared * posterior[variance] + (1.0 - squared) * settings.prior[variance]
+
+
+@inlined
+def expected_effect(settings: Settings, posterior: Column, features: Column) -> tuple[Value, Value]:
+    """Line 8: the mean and variance of f₂ᵀθ."""
+    mean = variance = 0.0 * posterior[0]
+    for i in range(settings.effects):
+        feature = features[settings.terms[i]]
+        half = 0.5 * posterior[row(i) + 1 + i] * feature
+        for j in range(i):
+            half += posterior[row(i) + 1 + j] * features[settings.terms[j]]
+        mean += posterior[row(i)] * feature
+        variance += 2.0 * half * feature
+    return mean, variance
+
+
+@inlined
+def send_probability(settings: Settings, mean: Value, variance: Value, dosage: Value) -> tuple[Value, Value]:
+    """Lines 9 and 10: the chance that the effect beats the dosage penalty, clipped and as it was before clipping."""
+    penalty = settings.strength * max(dosage - settings.target, 0.0)
+    unclipped = normal_cdf((mean - penalty) / math.sqrt(max(variance, 1e-300)))  # the variance is 0 where f₂ is
+    return min(max(unclipped, settings.low), settings.high), unclipped
+
+
+@inlined
+def regressors(settings: Settings, features: Column, action: Value, probability: Value, out: Column) -> None:
+    """Line 16: F = [(A − π) f₂, f₁], or [A f₂, f₁] without action centering."""
+    centred = action - probability if settings.action_centering else action
+    for i in range(settings.effects):
+        out[i] = centred * features[settings.terms[i]]
+    for i in range(settings.effects, len(settings.terms)):
+        out[i] = features[settings.terms[i]]
+
+
+@inlined
+def observe(settings: Settings, posterior: Column, f: Column, reward: Value, spread: Column) -> None:
+    """Lines 18 and 20: condition on a reward with regressors `f`. NaN teaches nothing. `spread` is room for ΣF."""
+    terms = len(settings.terms)
+    error = reward
+    variance = settings.noise_variance + 0.0 * f[0]
+    for i in range(terms):
+        start, f_i = row(i), f[i]
+        below = 0.0 * f_i
+        for j in range(i):
+            covariance = posterior[start + 1 + j]
+            below += covariance * f[j]
+            spread[j] += covariance * f_i
+        total = below + posterior[start + 1 + i] * f_i
+        spread[i] = total
+        variance += (total + below) * f_i
+        error -= posterior[start] * f_i
+
+    weight = where(reward == reward, 1.0 / variance, 0.0)
+    error = where(reward == reward, error, 0.0)
+    for i in range(terms):
+        start, gain = row(i), spread[i] * weight
+        posterior[start] += gain * error
+        for j in range(i + 1):
+            posterior[start + 1 + j] -= gain * spread[j]
+
+
+@inlined
+def accumulate(settings: Settings, statistics: Column, f: Column, reward: Value) -> None:
+    """What pooling does in place of `observe`: add FR / σ² and FFᵀ / σ² to sums laid out as a posterior is.
+
+    One more entry at the end counts the observations.
+    """
+    weight = where(reward == reward, 1.0 / settings.noise_variance, 0.0)
+    known = where(reward == reward, reward, 0.0)
+    statistics[row(len(settings.terms))] += where(reward == reward, 1.0, 0.0)
+    for i in range(len(settings.terms)):
+        start, scaled = row(i), f[i] * weight
+        statistics[start] += scaled * known
+        for j in range(i + 1):
+            statistics[start + 1 + j] += scaled * f[j]
