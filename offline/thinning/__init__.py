@@ -1,7 +1,7 @@
 """Kernel thinning: a few points that stand for many.
 
 `selection.thin` calls `halving` (kernel halving and Compress) and then `swapping`; `discrepancy.mmd` measures the
-result. All of them get their kernel values from `kernels`. `samples` puts them to work on a table.
+result. All of them get their kernel values from `kernels`. `draws` and `summary` put them to work on a file.
 """
 
 from offline.thinning.discrepancy import mmd

@@ -65,7 +65,7 @@ def _sampled(points: Floats, sample: ArrayLike) -> Floats:
     if rows.ndim == 1 and rows.dtype.kind in "iu":
         if (outside := rows[(rows < 0) | (rows >= len(points))]).size:
             raise StepcueError(f"sample names row {outside[0]}; expected rows from 0 to {len(points) - 1}")
-        return points[rows]
+        return points.take(rows, axis=0)
     if values.shape[1] != points.shape[1]:
         raise StepcueError(f"sample has {values.shape[1]} columns; expected {points.shape[1]}, or whole row positions")
     return values

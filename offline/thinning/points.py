@@ -20,8 +20,9 @@ def as_points(values: ArrayLike, name: str = "points") -> Floats:
         if points.dtype.kind in "cmM":
             raise TypeError(f"found {points.dtype}")
         if points.dtype != np.float32:
-            points = np.ma.filled(np.ma.asarray(values, dtype=float) if np.ma.is_masked(values) else points, np.nan)
             points = points.astype(float, copy=False)
+        if np.ma.isMaskedArray(values):
+            points = np.where(np.ma.getmask(values), np.nan, points)
     except (TypeError, ValueError) as error:
         raise StepcueError(f"{name} must be a table of real numbers with none missing: {error}") from error
     if points.ndim not in (1, 2) or points.size == 0:

@@ -1,8 +1,7 @@
 """Compress++: compress to a pool some sixteen times the size wanted, then thin the pool."""
 
 import math
-from collections.abc import Callable
-from itertools import pairwise
+from collections.abc import Callable, Sequence
 from numbers import Integral
 
 import numpy as np
@@ -13,12 +12,13 @@ from common.progress import progress
 from offline.thinning.compression import compress
 from offline.thinning.kernels import Kernel
 from offline.thinning.points import Floats, Rows, as_points
-from offline.thinning.swapping import refine
+from offline.thinning.swapping import COOLING, refine
 from offline.thinning.threads import single_threaded_blas
 
 OVERSAMPLING = 16  # 2^g
-SMALLEST_POOL = 1024
+SMALLEST_POOL = 2048
 LARGEST_PART = 2048  # refining takes time quadratic in the size, so a size past this and √n is chosen in parts
+SWAPS = 20_000  # a large size gets only the last sweeps, about this many swaps in all, but at least two sweeps
 
 
 def thin(
@@ -74,16 +74,24 @@ def choose(points: Floats, size: int | None, kernel: Kernel, seed: int) -> Rows:
         raise StepcueError(f"seed is {seed!r}; expected a whole number, 0 or more")
     size, random = int(size), np.random.default_rng(seed)
     parts = math.ceil(size / max(LARGEST_PART, math.isqrt(count)))
+    cooling = COOLING[-max(SWAPS // size, 2) :]
     chosen = []
     with single_threaded_blas(), progress("Thinning", total=2 * parts) as advance:
-        for before, after in pairwise(size * part // parts for part in range(parts + 1)):
-            first, last = count * before // size, count * after // size
-            chosen.append(first + _compress_and_thin(points[first:last], after - before, kernel, random, advance))
+        for part in range(parts):  # dealt out like cards, so that each is like the whole even if the rows are sorted
+            rows = _compress_and_thin(
+                points[part::parts], len(range(part, size, parts)), cooling, kernel, random, advance
+            )
+            chosen.append(part + parts * rows)
     return np.sort(np.concatenate(chosen))
 
 
 def _compress_and_thin(
-    points: Floats, size: int, kernel: Kernel, random: np.random.Generator, advance: Callable[[float], None]
+    points: Floats,
+    size: int,
+    cooling: Sequence[float],
+    kernel: Kernel,
+    random: np.random.Generator,
+    advance: Callable[[float], None],
 ) -> Rows:
     if size == len(points):
         return np.arange(size)
@@ -92,4 +100,9 @@ def _compress_and_thin(
     pool = points[rows]
     levels = (len(pool) // (size + 1)).bit_length()  # the fewest that leave at most `size`
     halved, _ = compress(pool, levels, kernel, random, lambda share: None)
-    return rows[refine(pool, weights, halved[: len(pool) >> levels], size, kernel, advance)]
+    return rows[refine(pool, weights, halved[: len(pool) >> levels], size, cooling, kernel, advance)]
+
+
+def standard_rows(count: int, size: int) -> Rows:
+    """Standard thinning: every (count / size)th row, ending with the last."""
+    return np.arange(1, size + 1) * count // size - 1

@@ -1,0 +1,64 @@
+"""Reading a table of samples, and telling the columns that describe a sample from those that only label it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from common.errors import StepcueError
+from offline.tables.cells import Cells, header_key
+from offline.tables.reading import read_cells, read_table
+
+BOOKKEEPING = {"chain", "draw", "iter", "iteration"}  # as posterior, ArviZ and coda write them; Stan's end in __
+SHORTEST_COUNTER = 20  # rows; in a shorter table 1, 2, 3, … may well be data
+
+
+@dataclass(frozen=True)
+class Draws:
+    table: pd.DataFrame
+    compared: list[str]
+    left_out: dict[str, str]  # column -> why
+
+
+def read_draws(path: str | Path, only: Sequence[str] = (), ignore: Sequence[str] = ()) -> Draws:
+    """Read a table, to be compared on the columns in `only`, or else on those that hold the samples' values."""
+    table = read_table(path)
+    headers = Cells.of(table, str(path))
+    headers.require([*only, *ignore])
+    wanted, ignored = ({headers.find(name) for name in names} for names in (only, ignore))
+    reasons = {
+        name: "as asked" if name in ignored or (only and name not in wanted) else None if only else _label(column)
+        for name, column in table.items()
+    }
+    if all(reasons.values()):  # 1, 2, 3, … is data after all where there is nothing else
+        reasons = {name: None if reason == "row numbers" else reason for name, reason in reasons.items()}
+    compared = [name for name, reason in reasons.items() if not reason]
+    left_out = {name: reason for name, reason in reasons.items() if reason}
+    if not compared:
+        raise StepcueError(f"{path} has no column of numbers to compare; left out: {listed(left_out)}")
+    for name in compared:
+        if not pd.api.types.is_numeric_dtype(table[name]) or not np.isfinite(table[name]).all():
+            cells = read_cells(path)  # again, this time knowing each row's line
+            table[name] = cells.numbers(name)
+            cells.refuse(table[name].isna().to_numpy(), name, "a number; remove the row, or --ignore the column")
+    return Draws(table, compared, left_out)
+
+
+def _label(column: pd.Series) -> str | None:
+    """Why a column holds no values of the samples, if it does not. One mistyped cell does not make it text."""
+    name = str(column.name)
+    if column.isna().all():
+        return "empty"
+    if header_key(name) in BOOKKEEPING or name.endswith("__"):
+        return "bookkeeping"
+    if pd.api.types.is_numeric_dtype(column):
+        return "row numbers" if len(column) >= SHORTEST_COUNTER and column.diff().iloc[1:].eq(1).all() else None
+    start = column.dropna().iloc[:1000].astype("str")
+    is_code = start.str.fullmatch(r"0\d+").any()
+    return "text" if is_code or start.str.fullmatch(r"[-+−]?[.,]?\d[\d.,' ]*([eE][-+]?\d+)?").mean() < 0.5 else None
+
+
+def listed(left_out: dict[str, str]) -> str:
+    return ", ".join(f"{name} ({reason})" for name, reason in left_out.items())

@@ -1,0 +1,115 @@
+"""Thinning a table, and how well that went beside standard thinning."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from offline.results.result import Result
+from offline.thinning.discrepancy import discrepancies, is_estimated
+from offline.thinning.draws import Draws, listed
+from offline.thinning.kernels import Kernel
+from offline.thinning.points import Rows, as_points
+from offline.thinning.selection import choose, standard_rows
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MAX_PAIRS = 5 * 10**9  # points × size; past this, even an estimate of the MMD takes minutes
+UNEVEN = 10  # the ratio of two columns' SDs at which the narrower one hardly counts
+
+
+@dataclass(repr=False)
+class Thinning(Result):
+    """The rows chosen from a table. The MMDs are NaN where they were too costly to measure."""
+
+    title = "Kernel thinning"
+
+    draws: Draws
+    rows: Rows
+    kernel: Kernel
+    standardized: bool
+    mmd: float
+    standard_mmd: float
+    estimated: bool
+    columns: pd.DataFrame
+
+    @property
+    def conclusion(self) -> str:
+        kept = f"Kept {len(self.rows):,} of {len(self.draws.table):,} points"
+        if math.isnan(self.mmd):
+            return f"{kept}; that is too many to measure the MMD unless asked, with --exact-mmd."
+        about = "about " * self.estimated
+        return f"{kept}, with an MMD of {about}{self.mmd:.3g}; standard thinning gives {about}{self.standard_mmd:.3g}."
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "rows": len(self.draws.table),
+            "size": len(self.rows),
+            "mmd": self.mmd,
+            "standard_mmd": self.standard_mmd,
+            "mmd_estimated": self.estimated,
+            "kernel": self.kernel.name,
+            "bandwidth": self.kernel.bandwidth,
+            "standardized": self.standardized,
+            "columns": self.columns.to_dict("records"),
+            "left_out": self.draws.left_out,
+            "indices": self.rows,
+        }
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {"Each column, over all points and over those kept": self.columns}
+
+    def notes(self) -> list[str]:
+        scale = " on standardized columns" * self.standardized
+        notes = [f"Kernel: {self.kernel.name}, with bandwidth {self.kernel.bandwidth:.4g}{scale}."]
+        if self.draws.left_out:
+            notes.append(f"Written out but not compared: {listed(self.draws.left_out)}. --only names others.")
+        sd = self.columns.set_index("column")["sd"].loc[lambda sd: sd > 0]
+        if not self.standardized and sd.max() > UNEVEN * sd.min():
+            notes.append(
+                f"{sd.idxmax()} varies {sd.max() / sd.min():,.0f} times as much as {sd.idxmin()}, and so counts for "
+                "far more. --standardize gives the columns equal say."
+            )
+        return notes
+
+    def figures(self) -> Iterator[tuple[str, "Figure"]]:
+        from offline.thinning.plots import kept_points
+
+        return kept_points(self.draws.table[self.draws.compared], self.rows)
+
+
+def thin_draws(
+    draws: Draws,
+    size: int | None,
+    *,
+    kernel: str,
+    bandwidth: float | None,
+    standardize: bool,
+    exact_mmd: bool,
+    seed: int,
+) -> Thinning:
+    points = as_points(draws.table[draws.compared].astype(float))
+    # The rounding of a mean would give a constant column a tiny SD.
+    mean, sd = points.mean(axis=0), np.array([column.std() if np.ptp(column) else 0.0 for column in points.T])
+    scaled = (points - mean) / np.where(sd > 0, sd, 1) if standardize else points
+    fitted = Kernel.for_points(scaled, kernel, bandwidth)
+    rows = choose(scaled, size, fitted, seed)
+    kept, standard = math.nan, math.nan
+    if exact_mmd or len(points) * len(rows) <= MAX_PAIRS:
+        samples = [scaled[rows], scaled[standard_rows(len(points), len(rows))]]
+        kept, standard = discrepancies(scaled, samples, fitted, exact_mmd)
+    estimated = not exact_mmd and is_estimated(len(points), len(rows))
+    columns = pd.DataFrame(
+        {
+            "column": draws.compared,
+            "mean": mean,
+            "kept_mean": points[rows].mean(axis=0),
+            "sd": sd,
+            "kept_sd": points[rows].std(axis=0) * (sd > 0),
+        }
+    )
+    return Thinning(draws, rows, fitted, standardize, kept, standard, estimated, columns)
