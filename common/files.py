@@ -12,7 +12,10 @@ from common.errors import StepcueError
 
 def read_text(path: str | Path) -> str:
     """Decode a file saved as UTF-8, UTF-16 or Windows-1252, with or without a byte-order mark."""
-    match = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    # Judging a single byte for plausibility leaves the choice to whether the whole file decodes, UTF-8 first.
+    match = charset_normalizer.from_path(
+        path, steps=1, chunk_size=1, threshold=2, cp_isolation=["utf_8", "utf_16", "cp1252"], preemptive_behaviour=False
+    ).best()
     if match is None:
         raise StepcueError(f"{path} is not text; expected UTF-8, UTF-16 or Windows-1252")
     return str(match)

@@ -34,6 +34,7 @@ class Crowd:
     limits: tuple[float, float] = (0.0, 1.0)  # of the best policy, against which regret is counted
     deviations: Floats = field(default_factory=lambda: np.zeros(0))  # see `Rules`
     logged: bool = False
+    own_dosage: bool = False
 
     @cached_property
     def decisions(self) -> Integers:
@@ -80,7 +81,8 @@ class Crowd:
         deviations = np.zeros(self.tape.cells.shape[2] - FEATURES)
         deviations[: len(self.deviations)] = self.deviations
         period = self.update_every * self.tape.slots_per_day
-        return Rules(self.seed, period, float(self.limits[0]), float(self.limits[1]), deviations, self.logged)
+        low, high = map(float, self.limits)
+        return Rules(self.seed, period, low, high, deviations, self.logged, self.own_dosage)
 
     def _cohorts(self, users: Integers) -> list[Integers]:
         size = self.cohort or len(users)

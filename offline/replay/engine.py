@@ -37,6 +37,7 @@ class Rules(NamedTuple):
     best_high: float
     deviations: Floats  # for each feature, the SD of a user's own deviation in its effect coefficient
     logged: bool  # take the logged actions and probabilities, and only report what the policy would have done
+    own_dosage: bool  # with `logged`, let dosage count the policy's own draws rather than the logged actions
 
 
 @inlined
@@ -161,9 +162,10 @@ def play(
         live = effect == effect
         effect = where(live, effect, 0.0)
         action, centre = where(live, lanes(draws)[0] < probability, 0.0), probability
+        drawn = action
         if rules.logged:
             action, centre = gather(tape.cells, cell + ACTION, cells), gather(tape.cells, cell + PROBABILITY, cells)
-        sent[step + 1] = sent[step] + action
+        sent[step + 1] = sent[step] + (drawn if rules.own_dosage else action)
         reward = gather(tape.cells, cell + BASELINE, cells) + action * effect
 
         best = where(effect > 0.0, rules.best_high, rules.best_low)

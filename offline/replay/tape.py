@@ -24,14 +24,15 @@ class Tape(NamedTuple):
     slots_per_day: int
 
 
-def record(points: pd.DataFrame, study: Study, baseline: ArrayLike, effect: ArrayLike) -> Tape:
+def record(points: pd.DataFrame, study: Study, baseline: ArrayLike, effect: ArrayLike, joined: ArrayLike = 0) -> Tape:
     """Lay out available decision points with their true rewards: `baseline`, plus `effect` if a suggestion is sent.
 
     `points` are rows of a trial table in its own order, by participant and then time, and participants keep that
-    order. A baseline of NaN is a missing outcome: the point is decided, and teaches nothing.
+    order. A baseline of NaN is a missing outcome: the point is decided, and teaches nothing. Under pooling, `joined`
+    gives for each point the day on which its participant started, where they did not all start together.
     """
     owner = pd.factorize(points["participant"])[0]
-    time = (points["day"].to_numpy(np.int64) * study.slots_per_day + points["slot"].to_numpy(np.int64)) - 1
+    time = (points["day"].to_numpy() + np.asarray(joined)) * study.slots_per_day + points["slot"].to_numpy() - 1
     decisions = np.bincount(owner)
     ends = np.cumsum(decisions)
     # Participants who learn alone need not keep in step, so their gaps are closed up and cost nothing.
