@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from offline.replay.engine import CHANNELS, TOTALS, Rules, play_alone, play_together
-from offline.replay.tape import EFFECT, FEATURES, TIME, Tape
+from offline.replay.tape import FEATURES, TIME, Tape
 from policy.algorithm import Floats, Integers, Settings
 from policy.lanes import WIDTH
 
@@ -58,9 +58,10 @@ class Crowd:
         users = np.arange(len(self.sources)) if users is None else np.asarray(users, dtype=np.int64)
         steps, width = self.tape.cells.shape[1], len(CHANNELS) + len(settings.terms)
         totals, values, owners, times = np.empty((len(self.sources), len(TOTALS))), [], [], []
+        decided = self.tape.decided
         for together in self._cohorts(users):
             traced = self._run(settings, together, totals, rows=steps * width).reshape(-1, steps, width, WIDTH)
-            seat, step = np.nonzero(~np.isnan(self.tape.cells[self.sources[together], :, EFFECT]))
+            seat, step = np.nonzero(decided[self.sources[together]])
             values.append(traced[seat // WIDTH, step, :, seat % WIDTH])
             owners.append(together[seat])
             times.append(self.tape.cells[self.sources[owners[-1]], step, TIME].astype(np.int64))

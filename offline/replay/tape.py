@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from common.errors import StepcueError
 from offline.tables.features import feature_table
@@ -22,6 +22,11 @@ class Tape(NamedTuple):
     decisions: Integers  # each participant's available decision points
     earliest: Floats  # (participants, times): the first step at or after each time
     slots_per_day: int
+
+    @property
+    def decided(self) -> NDArray[np.bool_]:
+        """Which steps of each participant hold a decision."""
+        return ~np.isnan(self.cells[:, :, EFFECT])
 
 
 def record(points: pd.DataFrame, study: Study, baseline: ArrayLike, effect: ArrayLike, joined: ArrayLike = 0) -> Tape:

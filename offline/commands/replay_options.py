@@ -1,0 +1,65 @@
+"""The options that `simulate`, `tune` and `compare` share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from common.output import json_option
+from offline.commands.options import column_option, report_option, seed_option, study_option, trial_argument
+
+Command = Callable[..., Any]
+
+
+def _all_of(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def _folds(ctx: click.Context, param: click.Parameter, text: str) -> int | list[list[str]]:
+    if text.strip().isdecimal():
+        return int(text)
+    return [[one for one in fold.split(",") if one.strip()] for fold in text.split("/") if fold.strip()]
+
+
+replay_options = _all_of(
+    trial_argument,
+    study_option,
+    column_option,
+    click.option("--users", default=2500, help="Simulated users, drawn from the participants with replacement."),
+    click.option("--update-every", default=1, metavar="DAYS", help="Days between batch updates."),
+    click.option(
+        "--truth",
+        type=click.Choice(["linear", "nonlinear"], case_sensitive=False),
+        default="linear",
+        help="The true reward model; nonlinear adds squares and products of features to the effect.",
+    ),
+    click.option("--cohort", type=int, help="Users who learn together. Shows results with and without pooling."),
+    click.option("--heterogeneity", default=0.0, help="SD of each user's own deviation in the effect coefficients."),
+    seed_option,
+    json_option,
+    report_option,
+)
+search_options = _all_of(
+    click.option(
+        "--folds",
+        default="3",
+        callback=_folds,
+        metavar="K|IDS/IDS/…",
+        help="How many folds, or each fold's held-out participants, such as 1,2,3/4,5,6.",
+    ),
+    click.option("--cycles", default=4, help="How often to sweep the parameters in turn."),
+    click.option("--values", default=160, help="Values tried in each sweep."),
+    click.option("--sd-cutoff", type=float, help="Allow only this multiple of the least SD of MUER, such as 1.1."),
+    click.option(
+        "--prior",
+        type=click.Choice(["split", "zero"], case_sensitive=False),
+        default="split",
+        help="The prior mean while tuning: fitted on the other half of the training participants, or 0.",
+    ),
+    click.option("--scheduler", metavar="ADDRESS", help="Spread each sweep over this Dask scheduler's workers."),
+)

@@ -1,0 +1,22 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from offline.commands.options import comma_separated, participants_option, present
+from offline.commands.replay_options import replay_options
+from offline.replay.simulation import simulate
+from offline.tables.trial import read_trial
+from policy import Study
+
+
+@click.command()
+@participants_option
+@click.option("--truth-from", callback=comma_separated, metavar="IDS", help="Fit the true rewards on these instead.")
+@click.option("--variant", help='Keep only some of "ac fc pc". Also takes small, none or a fixed probability.')
+@replay_options
+def command(
+    trial: Path, study: Study, columns: dict[str, str], as_json: bool, report: Path | None, **options: Any
+) -> None:
+    """Run a study file, as it would be deployed, on simulated users drawn from TRIAL."""
+    present(simulate(read_trial(trial, study, columns=columns), study, **options), as_json, report)

@@ -1,0 +1,41 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from common.errors import StepcueError
+from offline.commands.options import NEW_FILE, present
+from offline.commands.replay_options import replay_options, search_options
+from offline.tables.trial import read_trial
+from offline.tuning.cross_validation import tune
+from policy import Study, write_study
+
+DEFAULT_OUT = Path("tuned.toml")
+
+
+@click.command()
+@click.option(
+    "--write-study", "--out", "out", type=NEW_FILE, help=f"The study file to write.  [default: {DEFAULT_OUT}]"
+)
+@click.option("--tune-dosage", is_flag=True, help="Also tune dosage feedback, which regret alone tends to switch off.")
+@search_options
+@replay_options
+def command(
+    trial: Path,
+    study: Study,
+    columns: dict[str, str],
+    as_json: bool,
+    report: Path | None,
+    out: Path | None,
+    **options: Any,
+) -> None:
+    """Tune a study file on TRIAL, and report how the tuning does on held-out participants.
+
+    An interrupted run resumes when the same command is given again.
+    """
+    if out is None and DEFAULT_OUT.exists():
+        raise StepcueError(f"{DEFAULT_OUT} exists; name the file to write, or to replace, with --write-study")
+    result = tune(read_trial(trial, study, columns=columns), study, **options)
+    write_study(result.study, out or DEFAULT_OUT)
+    present(result, as_json, report)
+    click.echo(f"Wrote {out or DEFAULT_OUT}", err=True)

@@ -1,0 +1,105 @@
+"""What `tune` and `compare` share: folds of participants, and a variant tuned on some and tested on the rest."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from common.errors import StepcueError
+from common.progress import progress
+from offline.replay.runs import Run
+from offline.replay.scenario import Scenario
+from offline.replay.variants import Variant
+from offline.tables.trial import select_participants
+from offline.tuning.parameters import Parameters, search_space
+from offline.tuning.search import Sweep, search
+from offline.tuning.training import PriorMean, Training, fingerprint, split
+from offline.tuning.workers import Scorer, workers
+from policy import Study
+
+MIN_TRAINING = 2
+
+
+class Fold(NamedTuple):
+    training: pd.DataFrame
+    held_out: pd.DataFrame
+
+    @property
+    def ids(self) -> list[str]:
+        return list(self.held_out["participant"].unique())
+
+
+class Tuned(NamedTuple):
+    """A search's outcome. `study` has its prior centred on the fit to all the training participants."""
+
+    study: Study
+    parameters: dict[str, float]  # the free ones
+    sweeps: list[Sweep]
+    training: Training
+    best: Parameters
+
+
+def make_folds(trial: pd.DataFrame, folds: int | Sequence[Iterable[str]], seed: int) -> list[Fold]:
+    count = trial["participant"].nunique()
+    if isinstance(folds, int) and not 2 <= folds <= count:
+        raise StepcueError(f"folds is {folds}; expected at least 2 and at most the {count} participants")
+    made = []
+    for ids in split(trial, folds, seed) if isinstance(folds, int) else folds:
+        held_out = select_participants(trial, ids)
+        made.append(Fold(trial[~trial["participant"].isin(held_out["participant"].unique())], held_out))
+        if (left := made[-1].training["participant"].nunique()) < MIN_TRAINING:
+            raise StepcueError(
+                f"a fold leaves {left} of the {count} participants to tune on; expected {MIN_TRAINING} or more"
+            )
+    if not made:
+        raise StepcueError("the list of folds is empty")
+    return made
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How to search. `tune` explains each field."""
+
+    scenario: Scenario
+    cycles: int
+    values: int
+    sd_cutoff: float | None
+    prior: PriorMean
+
+    def __post_init__(self) -> None:
+        for name, low, high in [("cycles", 1, 100), ("values", 2, 10_000), ("sd_cutoff", 1, 1000)]:
+            if (value := getattr(self, name)) is not None and not low <= value <= high:
+                raise StepcueError(f"{name} is {value}; expected {low} to {high:,}")
+
+
+@dataclass(frozen=True)
+class Experiment:
+    plan: Plan
+    score: Scorer
+    advance: Callable[[float], None]
+
+    def tune(self, trial: pd.DataFrame, study: Study, variant: Variant, tune_dosage: bool) -> Tuned:
+        plan = self.plan
+        training = Training.of(trial, study, variant, tune_dosage, plan.prior, plan.scenario)
+        start, grids = search_space(study, training.fit.noise_variance, plan.values, tune_dosage)
+        best, sweeps = search(partial(self.score, training), start, grids, plan.cycles, plan.sd_cutoff, self.advance)
+        free = {name: getattr(best, name) for name in grids}
+        return Tuned(training.study_for(best, training.fit), free, sweeps, training, best)
+
+    def test(self, fold: Fold, study: Study, variant: Variant, policy: Study) -> Run:
+        """Run `policy` on the held-out participants, in a world whose truth has the terms of `study`, fitted on them."""
+        return Run.of(self.plan.scenario.world(fold.held_out, study), variant.settings(policy))
+
+
+@contextmanager
+def experiment(
+    trial: pd.DataFrame, study: Study, plan: Plan, scheduler: str | None, searches: int, *details: Any
+) -> Iterator[Experiment]:
+    """Set up workers and a progress bar for a number of searches."""
+    if study.policy.pooling and not plan.scenario.cohort:  # the whole trial's size, not a fold's
+        plan = replace(plan, scenario=replace(plan.scenario, cohort=trial["participant"].nunique()))
+    with progress("Tuning", searches) as advance, workers(fingerprint(trial, study, plan, details), scheduler) as score:
+        yield Experiment(plan, score, advance)
