@@ -1,15 +1,20 @@
 """Simulated users, and what happens to them under a policy."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import joblib
 import numpy as np
 
-from offline.replay.engine import CHANNELS, TOTALS, Rules, play_alone, play_together
+from common.progress import progress
+from offline.replay.engine import CHANNELS, NO_PROBE, TOTALS, Rules, play_alone, play_together
 from offline.replay.tape import FEATURES, TIME, Tape
 from policy.algorithm import Floats, Integers, Settings
 from policy.lanes import WIDTH
+
+GROUP = 1024  # users that a thread takes at a time
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,7 @@ class Crowd:
     deviations: Floats = field(default_factory=lambda: np.zeros(0))  # see `Rules`
     logged: bool = False
     own_dosage: bool = False
+    probe: int = NO_PROBE
 
     @cached_property
     def decisions(self) -> Integers:
@@ -52,6 +58,18 @@ class Crowd:
         for together in self._cohorts(self._order if users is None else users):
             self._run(settings, together, out, rows=0)
         return out
+
+    def play_on_every_core(self, settings: Settings) -> Floats:
+        """`play` for all users, with progress."""
+        totals, groups = np.zeros((len(self.sources), len(TOTALS))), list(self.groups(GROUP))
+        with progress("Replaying", len(groups)) as advance:
+            threads = ThreadPoolExecutor(joblib.cpu_count())
+            try:
+                for _ in threads.map(lambda users: self.play(settings, users, totals), groups):
+                    advance(1)
+            finally:
+                threads.shutdown(cancel_futures=True)
+        return totals
 
     def trace(self, settings: Settings, users: Integers | None = None) -> Trace:
         """Play users (by default all; under pooling, whole cohorts) and keep every decision, at 400 bytes or so each."""
@@ -83,7 +101,7 @@ class Crowd:
         deviations[: len(self.deviations)] = self.deviations
         period = self.update_every * self.tape.slots_per_day
         low, high = map(float, self.limits)
-        return Rules(self.seed, period, low, high, deviations, self.logged, self.own_dosage)
+        return Rules(self.seed, period, low, high, deviations, self.logged, self.own_dosage, self.probe)
 
     def _cohorts(self, users: Integers) -> list[Integers]:
         size = self.cohort or len(users)

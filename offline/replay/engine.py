@@ -20,12 +20,14 @@ from policy.algorithm import (
 )
 from policy.compiling import compiled, inlined
 from policy.lanes import WIDTH, batches, gather, lanes, where
+from policy.normal import normal_cdf
 from policy.population import estimate, personalize
 
 # What is summed over each user's decisions, and what a trace holds for each decision before the posterior means.
-TOTALS = ("expected_regret", "actual_regret", "sent", "held_back", "clipped")
+TOTALS = ("expected_regret", "actual_regret", "sent", "held_back", "clipped", "favoured")
 CHANNELS = ("probability", "unclipped", "action", "dosage", "effect", "reward", "estimate", "variance")
 _TOTALS, _CHANNELS = len(TOTALS), len(CHANNELS)
+NO_PROBE, WHOLE_EFFECT = -2, -1
 
 
 class Rules(NamedTuple):
@@ -38,6 +40,7 @@ class Rules(NamedTuple):
     deviations: Floats  # for each feature, the SD of a user's own deviation in its effect coefficient
     logged: bool  # take the logged actions and probabilities, and only report what the policy would have done
     own_dosage: bool  # with `logged`, let dosage count the policy's own draws rather than the logged actions
+    probe: int  # `favoured` sums the posterior probability that this effect term, or the whole effect, is above 0
 
 
 @inlined
@@ -165,6 +168,9 @@ def play(
         drawn = action
         if rules.logged:
             action, centre = gather(tape.cells, cell + ACTION, cells), gather(tape.cells, cell + PROBABILITY, cells)
+            # A draw that agrees with the logged action, so that the policy that ran sends just what it sent.
+            draw = where(action > 0.0, lanes(draws)[0] * centre, centre + lanes(draws)[0] * (1.0 - centre))
+            drawn = where(live, draw < probability, 0.0)
         sent[step + 1] = sent[step] + (drawn if rules.own_dosage else action)
         reward = gather(tape.cells, cell + BASELINE, cells) + action * effect
 
@@ -180,6 +186,10 @@ def play(
                 traced[first + channel] = value
             for term in range(terms):
                 traced[first + _CHANNELS + term] = known[row(term)]
+        if rules.probe != NO_PROBE:
+            if rules.probe != WHOLE_EFFECT:
+                mean, variance = known[row(rules.probe)], known[row(rules.probe + 1) - 1]
+            totals[5] += where(live, normal_cdf(mean / math.sqrt(max(variance, 1e-300))), 0.0)
 
         regressors(settings, features, action, centre, f)
         if pooled:
