@@ -13,3 +13,7 @@ def t_table(estimate: ArrayLike, se: ArrayLike, degrees_of_freedom: float) -> pd
     t = table["estimate"] / table["se"]
     p = 2 * stdtr(degrees_of_freedom, -t.abs())
     return table.assign(low=table["estimate"] - margin, high=table["estimate"] + margin, t=t, p=p)
+
+
+def p_text(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"

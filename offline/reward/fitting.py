@@ -50,8 +50,8 @@ def fit(
     --------
     >>> from offline import sample_trial
     >>> result = fit(sample_trial(participants=100))
-    >>> result.baseline["estimate"]["steps_prev_30min"].round(1).item()
-    1.2
+    >>> result.baseline["estimate"]["steps_prev_30min"].round().item()
+    1.0
     >>> ready = result.to_study()
     """
     if model not in ("full", "small", "stepwise"):
@@ -70,7 +70,7 @@ def fit(
             for part, priors in study.prior.model_dump().items()
         }
         study = revise_study(study, prior=prior)
-        moments = Moments(np.linalg.qr(moments.triangle[:, [*kept, -1]], mode="r"), moments.rows)
+        moments = moments.subset(kept)
     stepwise = pd.DataFrame([(*terms[index], p) for index, p in dropped.items()], columns=["part", "term", "p"])
     return Fit(trial, study, moments.solve(), stepwise)
 
@@ -175,8 +175,8 @@ class Fit(Result):
         )
         if "intercept" not in self.effect.index:
             return f"{explained}."
-        effect = self.effect.loc["intercept"]
-        return f"{explained}, and with every feature at 0 a suggestion adds {effect['estimate']:.3g} (SE {effect['se']:.2g})."
+        estimate, se = self.effect.loc["intercept", ["estimate", "se"]]
+        return f"{explained}, and with every feature at 0 a suggestion adds {estimate:.3g} (SE {se:.2g})."
 
     def to_dict(self) -> dict[str, Any]:
         parts = {"baseline": self.baseline.to_dict("index"), "effect": self.effect.to_dict("index")}

@@ -112,20 +112,27 @@ class Moments:
                 f"a suggestion was sent at {'all' if sent else 'none'} of the available decision points with an "
                 "outcome, so its effect cannot be fitted"
             )
-        triangle = np.empty((0, width + 1))
+        triangle: NDArray[np.float64] = np.empty((0, width + 1))
         for start in range(0, len(trial), BATCH_ROWS):
             batch = regression_rows(trial.iloc[start : start + BATCH_ROWS], study)
-            triangle = np.linalg.qr(np.vstack([triangle, batch]), mode="r")
+            triangle = _triangle(np.vstack([triangle, batch]))
         return cls(triangle, rows)
+
+    def subset(self, terms: Sequence[int]) -> Self:
+        return type(self)(_triangle(self.triangle[:, [*terms, -1]]), self.rows)
 
     def solve(self, terms: Sequence[int] | None = None) -> Solution:
         """Fit the terms at these positions, or all of them."""
         width = len(self.triangle) - 1
         chosen = np.arange(width) if terms is None else np.array(terms)
         chosen = chosen[independent_columns(self.triangle[:, chosen].T @ self.triangle[:, chosen])]
-        factor = np.linalg.qr(self.triangle[:, [*chosen, width]], mode="r")
+        factor = self.subset(chosen.tolist()).triangle
         inverse, residual_squares = np.linalg.inv(factor[:-1, :-1]), float(factor[-1, -1] ** 2)
         coefficients, errors = np.zeros(width), np.full(width, np.nan)
         coefficients[chosen] = inverse @ factor[:-1, -1]
         errors[chosen] = np.sqrt((inverse**2).sum(axis=1) * residual_squares / (self.rows - len(chosen)))
         return Solution(coefficients, errors, residual_squares, self.rows, len(chosen))
+
+
+def _triangle(rows: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.asarray(np.linalg.qr(rows, mode="r"))

@@ -14,7 +14,6 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from common.errors import StepcueError
-from common.tables import FORMULA_START
 
 MISSING = ("", ".", "na", "n/a", "#n/a", "<na>", "nan", "null", "none")
 _WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"} | dict.fromkeys(MISSING)
@@ -80,6 +79,13 @@ class Cells:
         displaced = [name for name in names.values() if name in self.frame and name not in names]
         self.frame = self.frame.drop(columns=displaced).rename(columns=names)
 
+    def discard(self, *names: str) -> None:
+        """Give back the memory of columns that have been read."""
+        _ = self._mark  # they may be the only ones that show it
+        self.frame = self.frame.drop(columns=list(names), errors="ignore")
+        if len(self.frame) > _BLOCK:
+            pa.default_memory_pool().release_unused()
+
     def require(self, names: Iterable[str], advice: str = "") -> None:
         if absent := [name for name in names if self.find(name) is None]:
             found = ", ".join(map(str, self.frame.columns[:30]))[:600]
@@ -100,8 +106,7 @@ class Cells:
     def categories(self, name: str) -> tuple[NDArray[np.intp], list[str]]:
         """A column as each row's index into a list of trimmed texts, which may repeat. An empty cell is ''."""
         codes, values = pd.factorize(self.frame[name], use_na_sentinel=False)
-        texts = ["" if pd.isna(value) else _spelled(value) for value in values.tolist()]
-        return codes, [re.sub(f"^'({FORMULA_START})", r"\1", text) for text in texts]
+        return codes, ["" if pd.isna(value) else _spelled(value) for value in values.tolist()]
 
     def numbers(self, name: str) -> NDArray[np.float64]:
         """A column as finite numbers, with NaN where it is missing. True and false are 1 and 0."""
@@ -112,14 +117,18 @@ class Cells:
         self.refuse(np.isinf(values), name, "a finite number")
         return values
 
-    def guessed(self, name: str) -> Any:
-        """A column of no declared kind: numbers if every cell reads as one, else text. Codes like 007 stay text."""
+    def guessed(self, name: str, *, strict: bool = False) -> Any:
+        """A column of no declared kind: numbers if every cell reads as one, else text. Codes like 007 stay text.
+
+        If `strict`, a little text among numbers is an error.
+        """
         column = self.frame[name]
         if not isinstance(column.dtype, pd.ArrowDtype):
             return column.array
         start = column.iloc[:_BLOCK]
-        if not self._parse(start)[1].any() and not start.str.match(r"0\d").any():
-            values, wrong = self._parse(column)
+        values, wrong = self._parse(start)
+        if wrong.sum() <= 0.2 * np.isfinite(values).sum() and not start.str.match(r"0\d|\d{16,}$").any():
+            values, wrong = (self.numbers(name), np.zeros(0, bool)) if strict else self._parse(column)
             if not wrong.any():
                 whole = (np.abs(values) < 2**53).all() and (values == np.rint(values)).all()
                 return values.astype(np.int64) if whole else values
@@ -146,8 +155,9 @@ class Cells:
     @cached_property
     def _mark(self) -> str | None:
         """The decimal mark: the one that most numbers prove, in the first rows that prove any."""
-        columns = [column for _, column in self.frame.items() if not pd.api.types.is_numeric_dtype(column.dtype)]
-        for start in range(0, len(self.frame), _BLOCK):
+        columns = [column for _, column in self.frame.items() if pd.api.types.is_string_dtype(column.dtype)]
+        # Where a mark is usual, the first rows settle it: a later number in another style is refused, not misread.
+        for start in range(0, _BLOCK if self.usual_mark else len(self.frame), _BLOCK):
             block = [pc.unique(_arrow_text(column.iloc[start : start + _BLOCK])) for column in columns]
             votes = {
                 mark: sum(pc.match_substring_regex(text, proof).true_count for text in block)

@@ -13,23 +13,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 import python_calamine
 
 from common.errors import StepcueError
 from common.files import read_text
 from common.progress import progress
+from common.tables import FORMULA_START
 from offline.tables.cells import Cells, header_key
+
+Rows = Sequence[Sequence[str | None]]
 
 HEADER_WITHIN = 200  # rows
 MAX_COLUMNS = 20_000
 MAX_XLSX_BYTES = 2 << 30  # unpacked; a full sheet of a trial table takes about a quarter of this
+_COMMENT = re.compile(r"#(\s|$|.*[:=])")
 
 
 def read_table(path: str | Path, *, text: Collection[str] = ()) -> pd.DataFrame:
     """Read any table from a CSV, TSV, Parquet or xlsx file.
 
-    A column comes as numbers if every cell is one or is missing, else as text. Those named in `text` stay text.
+    A column comes as numbers or as text; a stray word among numbers is an error. Those named in `text` stay text.
     Columns without a header, such as R's row names, are left out.
     """
     with progress(f"Reading {path}"):
@@ -38,7 +43,7 @@ def read_table(path: str | Path, *, text: Collection[str] = ()) -> pd.DataFrame:
         kept = {header_key(name) for name in text}
         return pd.DataFrame(
             {
-                name: column.astype("str") if header_key(name) in kept else cells.guessed(name)
+                name: column.astype("str") if header_key(name) in kept else cells.guessed(name, strict=True)
                 for name, column in cells.frame.items()
             },
             copy=False,
@@ -127,12 +132,19 @@ def _read_delimited(path: Path, keys: set[str]) -> Cells:
     except pa.ArrowInvalid:
         for line, row in body():
             if len(row) != len(names):
-                problem = f"{len(row)} cells; expected {len(names)}, as in the header"
+                problem = f"expected {len(names)} cells, as in the header, and found {len(row)}"
                 raise StepcueError(f"{path}, line {line}: {problem}") from None
         raise
-    frame, kept = _tidied(table)
+    frame, kept = _tidied(pa.table(list(map(_unescaped, table.columns)), names))
     usual_mark = None if delimiter == ";" else "."
     return Cells(frame, str(path), lambda row: f"line {next(islice(body(), kept[row], None))[0]}", usual_mark)
+
+
+def _unescaped(column: Any) -> Any:
+    """Take off the apostrophe that keeps a spreadsheet from running text as a formula."""
+    if pc.any(pc.starts_with(column, "'")).as_py():
+        return pc.replace_substring_regex(column, f"^'({FORMULA_START})", r"\1")
+    return column
 
 
 def _lines(content: bytes) -> Iterator[str]:
@@ -147,62 +159,64 @@ def _records(content: bytes, delimiter: str) -> Iterator[tuple[int, list[str]]]:
 
 def _is_aside(line: str) -> bool:
     """Whether a line of the wrong width is a comment or holds nothing."""
-    return line.startswith("#") or not line.strip(' \t,;"\x1a')
+    return bool(_COMMENT.match(line)) or not line.strip(' \t,;"\x1a')
 
 
-def _find_header(
-    candidates: Sequence[Sequence[Sequence[str | None]]], keys: set[str], path: Path
-) -> tuple[int, int, list[str]]:
-    """Choose among sheets, or among ways to split lines: which one, its first row of data, and its headers.
-
-    The header is the row with the most expected names; among equals, the first that is about as full as any.
-    """
-    best: tuple[tuple[int, bool, int], int, int] | None = None
-    for choice, rows in enumerate(candidates):
-        filled = {
-            number: cells
-            for number, row in enumerate(rows)
-            if (cells := [cell for cell in row if cell and cell.strip()]) and not cells[0].startswith("# ")
-        }
-        if not filled:
-            continue
-        width, times = Counter(len(rows[number]) for number in filled).most_common(1)[0]
-        fullest = max(len(cells) for number, cells in filled.items() if len(rows[number]) == width)
-        matches = {
-            number: len(keys.intersection(map(header_key, cells))) if keys else 0 for number, cells in filled.items()
-        }
-        enough = max(fullest - 1, min(fullest, 2))
-        header = max(filled, key=lambda number: (matches[number], len(filled[number]) >= enough))
-        # A header that a delimiter does not split shows that the commas below it are decimal marks.
-        splits = len(rows[header]) > 1 and not any(
-            _is_number(cell) for cell in filled[min(filled)][:1] if header != min(filled)
-        )
-        score = (matches[header], splits and times >= 0.8 * (len(filled) - header - 1), fullest * times)
-        if best is None or score > best[0]:
-            best = score, choice, header
-    if best is None:
+def _find_header(candidates: Sequence[Rows], keys: set[str], path: Path) -> tuple[int, int, list[str]]:
+    """Choose among sheets, or among ways to split lines: which one, its first row of data, and its headers."""
+    found = {choice: best for choice, rows in enumerate(candidates) if (best := _header_row(rows, keys))}
+    if not found:
         raise StepcueError(f"{path} is empty")
-    _, choice, header = best
+    choice = max(found, key=lambda choice: found[choice][1])
+    header = found[choice][0]
     names = [(cell or "").strip() for cell in candidates[choice][header]]
     if len(names) > MAX_COLUMNS:
         raise StepcueError(f"{path} has {len(names):,} columns; expected at most {MAX_COLUMNS:,}")
     if all(map(_is_number, names)) and not all(map(str.isdigit, names)):
         return choice, header, [f"column_{number + 1}" for number in range(len(names))]
-    below = {len(row) for row in candidates[choice][header + 1 :] if row}
-    if below == {len(names) + 1}:  # rows that end in a delimiter, or R's write.table, which heads no row names
-        names = [*names, ""] if not any(row[-1] for row in candidates[choice][header + 1 :] if row) else ["", *names]
+    below = [row for row in candidates[choice][header + 1 :] if row]
+    if {len(row) for row in below} == {len(names) + 1}:
+        # R's write.table puts no header over its row names; otherwise each row ends in a delimiter.
+        names = ["", *names] if any(row[-1] for row in below) else [*names, ""]
     return choice, header + 1, names
+
+
+def _header_row(rows: Rows, keys: set[str]) -> tuple[int, tuple[int, ...]] | None:
+    """The row with the most expected names, or else the first about as full as any; and how like a table it looks."""
+    filled = {
+        number: cells
+        for number, row in enumerate(rows)
+        if (cells := [cell for cell in row if cell and cell.strip()]) and not _COMMENT.match(cells[0])
+    }
+    if not filled:
+        return None
+    width, times = Counter(len(rows[number]) for number in filled).most_common(1)[0]
+    fullest = max(len(cells) for number, cells in filled.items() if len(rows[number]) == width)
+    matches = {
+        number: len(keys.intersection(map(header_key, cells))) if keys else 0 for number, cells in filled.items()
+    }
+    header = max(filled, key=lambda number: (matches[number], len(filled[number]) >= max(fullest - 1, min(fullest, 2))))
+    in_words = bool(re.search(r"[^\W\deE]", "".join(filled[header])))
+    return header, (matches[header], in_words, fullest > 1, times, fullest)
 
 
 def _is_number(cell: str) -> bool:
     return bool(re.fullmatch(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?", cell))
 
 
+def _is_total(column: Any) -> bool:
+    """Whether a column's last cell, and no other, says Total."""
+    last = column[-1].as_py() or ""
+    return header_key(last) in ("total", "totals", "grandtotal") and column.index(last).as_py() == len(column) - 1
+
+
 def _tidied(table: Any) -> tuple[pd.DataFrame, Sequence[int]]:
-    """Leave out unnamed columns and empty rows. Also gives the rows that were kept."""
+    """Leave out unnamed columns, empty rows and a last row of totals. Also gives the rows that were kept."""
     table = table.select([number for number, name in enumerate(table.column_names) if name not in ("", "Unnamed: 0")])
     kept: Any = range(table.num_rows)
     if all(column.null_count for column in table.columns) and table.num_columns:
         kept = np.flatnonzero(np.any([column.is_valid().to_numpy() for column in table.columns], axis=0))
         table = table.take(kept)
+    if table.num_columns and table.num_rows > 1 and _is_total(table[0]):
+        table = table[:-1]
     return table.to_pandas(types_mapper=pd.ArrowDtype), kept

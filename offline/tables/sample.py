@@ -75,7 +75,7 @@ def _input(source: Input, features: list[Feature], shape: tuple[int, int, int], 
     limits = source.range or (0, 1)
     scale = next((feature for feature in features if (feature.mean, feature.sd) != (0, 1)), None)
     if scale is None:
-        values = rng.uniform(*limits, shape).ravel()
+        values = rng.uniform(limits[0], limits[1], shape).ravel()
         return np.rint(values) if limits == (0, 1) else _recorded(values, limits)
     own = rng.normal(0, 0.3 * scale.sd, (shape[0], 1, 1))
     mean = np.broadcast_to(scale.mean + own, shape).ravel()
@@ -128,7 +128,7 @@ def _bouts(mean: Floats, sd: float, rng: np.random.Generator) -> Floats:
 
 def _near(mean: Floats, sd: float, rng: np.random.Generator) -> Floats:
     """Normal draws without the far tails, which no real measure has."""
-    return mean + sd * rng.standard_normal(len(mean)).clip(-2.5, 2.5)
+    return np.asarray(mean + sd * rng.standard_normal(len(mean)).clip(-2.5, 2.5))
 
 
 def _recorded(values: Floats, limits: tuple[float, float]) -> Floats:

@@ -1,5 +1,6 @@
 """The trial table: one checked row for each decision point."""
 
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -109,11 +110,13 @@ def _checked(cells: Cells, study: Study | None, advice: str = "") -> pd.DataFram
     table["outcome"] = (
         _measure(cells, "outcome", Input(range=study.outcome.range)) if study else cells.numbers("outcome")
     )
-    for name in cells.frame.columns[~cells.frame.columns.duplicated(keep=False)].difference(COLUMNS, sort=False):
+    cells.discard(*COLUMNS)
+    for name in cells.frame.columns[~cells.frame.columns.duplicated(keep=False)]:
         declared = study.inputs.get(name) if study else None
         table[name] = (
             cells.guessed(name) if declared is None else (_measure if declared.range else _level)(cells, name, declared)
         )
+        cells.discard(name)
     trial = pd.DataFrame(table, copy=False)
 
     point = (ranks * (MAX_DAY + 1) + day) * (MAX_SLOT + 1) + slot
@@ -132,6 +135,8 @@ def _participants(cells: Cells) -> tuple[NDArray[np.int64], Any]:
     codes, texts = cells.categories("participant")
     if "" in texts:
         cells.refuse(np.array([not text for text in texts])[codes], "participant", "an id")
+    if all(re.fullmatch(r"\d+\.0", text) for text in texts):  # numbers that some program has written as reals
+        texts = [text.removesuffix(".0") for text in texts]
     ids = pd.Index(sorted(set(texts), key=natural_order), dtype="str")
     return ids.get_indexer(texts).astype(np.int64)[codes], ids.array
 
@@ -178,6 +183,8 @@ def _level(cells: Cells, name: str, declared: Input) -> Any:
     absent = [*MISSING, *(code if isinstance(code, str) else f"{code:g}" for code in declared.missing)]
     meanings = dict.fromkeys(map(folded, absent), -1) | {folded(level): index for index, level in enumerate(levels)}
     codes, texts = cells.categories(name)
-    indexes = np.array([meanings.get(folded(text), -2) for text in texts])[codes]
+    indexes = np.array(
+        [meanings.get(key, meanings.get(re.sub(r"(?<=\d)\.0$", "", key), -2)) for key in map(folded, texts)]
+    )[codes]
     cells.refuse(indexes == -2, name, f"one of {', '.join(levels)}")
     return pd.array(levels, dtype="str").take(indexes, allow_fill=True)

@@ -1,0 +1,140 @@
+"""Validity and speed of `effect`, `evaluate` and `personalization`.
+
+python -m benchmarks.inference [coverage] [personalization] [speed] [--trials 1000]
+"""
+
+import argparse
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+
+from benchmarks.tables import command_cost, print_table
+from benchmarks.worlds import HEARTSTEPS, POOLED, STUDY, World
+from offline import effect, evaluate, personalization, sample_trial, write_trial
+from policy import Study, revise_study, write_study
+
+POPULATION = 500
+# Unlike the policy that runs: it starts from no effect, learns faster, and holds back sooner.
+CANDIDATE = revise_study(
+    STUDY,
+    prior={"effect": {term: {"mean": 0, "variance": 0.3} for term in HEARTSTEPS}},
+    policy={"dosage": {"window": 35, "target": 10, "strength": 0.1}},
+)
+# name: (the feature tested, shared coefficients, the size of each participant's own)
+SCENARIOS = {
+    "No effect": (None, {}, {}),
+    "The same effect for all": (None, HEARTSTEPS | {"intercept": 0.5}, {}),
+    "Own effects of ±0.5": (None, {}, {"intercept": 0.5}),
+    "Own effects of ±1": (None, {}, {"intercept": 1}),
+    "Location: no part, own effects of ±1": ("other_location", {"study_day": -0.25}, {"intercept": 1}),
+    "Location: the same part for all": ("other_location", {"other_location": 0.5}, {"intercept": 0.5}),
+    "Location: own parts of ±1": ("other_location", {}, {"other_location": 1}),
+}
+
+
+def coverage(population: pd.DataFrame, study: Study, participants: int, trials: int) -> pd.Series:
+    """The share of trials in which each 95% interval holds the population's true value."""
+    world = World.of(population, HEARTSTEPS, {"intercept": 0.2, "other_location": 0.2})
+    values = {"never": world.fixed_value(0), "fixed 0.6": world.fixed_value(0.6)}
+    for name, policy in (("logged", study), ("candidate", CANDIDATE)):
+        values[name] = world.deployed_value(policy, participants, max(trials // 5, 20))
+    average, moderated, covered = world.projection([]), world.projection(["study_day"]), []
+    for seed in range(trials):
+        trial, truths = world.trial(study, participants, seed), {}
+        for label, truth, moderators in (("average", average, []), ("by study_day", moderated, ["study_day"])):
+            result = effect(trial, study, controls=["steps_prev_30min"], moderators=moderators).effect
+            truths[f"effect, {label}"] = result["low"].iloc[-1] <= truth[-1] <= result["high"].iloc[-1]
+        result = evaluate(trial, study, probabilities=[0.6], candidates={"candidate": CANDIDATE})
+        for kind, table, offset in (("mean", result.values, 0), ("difference", result.differences, values["logged"])):
+            for (estimator, name), low, high in table[["low", "high"]].itertuples():
+                if name in values:
+                    truths[f"evaluate, {estimator}, {kind}, {name}"] = low <= values[name] - offset <= high
+        covered.append(truths)
+    return pd.DataFrame(covered).mean()
+
+
+def reports(population: pd.DataFrame, scenario: str, study: Study, participants: int, trials: int) -> pd.Series:
+    """How often `personalization` finds more than chance, and personalization; and the share of participants named."""
+    feature, shared, own = SCENARIOS[scenario]
+    world = World.of(population, shared, own)
+    results = (
+        personalization(world.trial(study, participants, seed), study, feature=feature, reruns=99, seed=seed)
+        for seed in range(trials)
+    )
+    found = [(result.p <= 0.05, result.personalized, len(result.discoveries) / participants) for result in results]
+    return pd.DataFrame(found, columns=["Beyond chance", "Personalized", "Participants named"]).mean()
+
+
+def dense_effect(trial: pd.DataFrame) -> tuple[float, float]:
+    """The textbook estimator, with each participant's hat matrix, controlling for steps_prev_30min."""
+    rows = trial[(trial["available"] == 1) & trial["outcome"].notna()]
+    action, probability, outcome = (rows[name].to_numpy() for name in ("action", "probability", "outcome"))
+    centre = probability.mean()
+    weights = np.where(action, centre / probability, (1 - centre) / (1 - probability))
+    design = np.column_stack([np.ones(len(rows)), rows["steps_prev_30min"], action - centre])
+    bread = np.linalg.inv(design.T * weights @ design)
+    coefficients, meat = bread @ (design.T * weights @ outcome), np.zeros((3, 3))
+    for own in rows.groupby("participant").indices.values():
+        x, w = design[own], weights[own]
+        hat = x @ bread @ x.T * w
+        score = x.T * w @ np.linalg.solve(np.eye(len(own)) - hat, outcome[own] - x @ coefficients)
+        meat += np.outer(score, score)
+    return coefficients[-1], (bread @ meat @ bread)[-1, -1] ** 0.5
+
+
+def speed() -> pd.DataFrame:
+    rows, trial = {}, sample_trial(participants=1000, days=90)
+    for name, run in (
+        ("effect in Python, 1,000 × 450", lambda: effect(trial, controls=["steps_prev_30min"])),
+        ("Baseline: the same with hat matrices, in NumPy", lambda: dense_effect(trial)),
+    ):
+        began = time.perf_counter()
+        run()
+        rows[name] = (time.perf_counter() - began, np.nan)
+    with tempfile.TemporaryDirectory() as folder:
+        table, study = Path(folder, "trial.csv"), Path(folder, "study.toml")
+        world = World.of(sample_trial(participants=91, days=113), HEARTSTEPS, {})  # 450 available points each
+        for label, policy in (("", STUDY), (", pooled", POOLED)):
+            write_study(policy, study)
+            write_trial(world.trial(policy, 91, 0), table)
+            command_cost("personalization", table, "--study", study, "--reruns", 39)  # compiles
+            for command in ("personalization", "evaluate"):
+                rows[f"stepcue {command}, 91 × 450{label}"] = command_cost(command, table, "--study", study)
+        command_cost("sample-trial", table, "--participants", 10_000, "--days", 90)
+        command_cost("init", study, "--force")
+        terms = ("--control", "steps_prev_30min,location", "--moderator", "day")
+        rows["stepcue effect, 10,000 × 450"] = command_cost("effect", table, "--study", study, *terms)
+        rows["stepcue evaluate, 10,000 × 450"] = command_cost("evaluate", table)
+    return pd.DataFrame.from_dict(rows, "index", columns=["Seconds", "Peak GB"])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=["coverage", "personalization", "speed"])
+    parser.add_argument("--trials", type=int, default=1000)
+    options, _ = parser.parse_known_args()
+    population, trials = sample_trial(participants=POPULATION), options.trials
+    if "coverage" in options.parts:
+        designs = {f"{n}{label}": (s, n) for label, s in (("", STUDY), (" pooled", POOLED)) for n in (37, 91)}
+        columns = Parallel(-1)(delayed(coverage)(population, *design, trials) for design in designs.values())
+        title = f"Coverage of 95% intervals over {trials:,} adaptive trials, by participants"
+        print_table(title, pd.concat(columns, axis=1, keys=designs), "{:.1%}")
+    if "personalization" in options.parts:
+        runs = {
+            (name, "37"): (name, STUDY, 37, trials // 2 if index else trials) for index, name in enumerate(SCENARIOS)
+        }
+        runs["No effect", "91"] = ("No effect", STUDY, 91, trials // 2)
+        runs |= {(name, "37 pooled"): (name, POOLED, 37, trials // 5) for name in list(SCENARIOS)[:3]}
+        found = Parallel(-1)(delayed(reports)(population, *run) for run in runs.values())
+        table = pd.DataFrame(found, [f"{name} ({size}; {run[-1]:,} trials)" for (name, size), run in runs.items()])
+        print_table("What personalization reports at the 5% level, with 99 reruns", table, "{:.1%}")
+    if "speed" in options.parts:
+        print_table("Time and memory; commands read CSV, and personalization makes 2 × 500 reruns", speed(), "{:.2f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,63 @@
+"""Where real scores fall among those of reruns: for each participant, and for the cohort."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from offline.inference.clusters import Floats
+
+TIE = 1e-9
+
+
+class Ranks(NamedTuple):
+    """`participants` has `null_low`, `null_median` and `null_high` (the middle 95% of reruns), `percentile`, `z`, `p`
+    and `q`. `spread` is the cohort's mean of z², in the real trial and then in each rerun."""
+
+    participants: pd.DataFrame
+    p: float
+    spread: Floats
+
+
+def rank_scores(real: Floats, reruns: Floats, *, relative: bool = False) -> Ranks:
+    """Rank one score in (0, 1) for each participant among `reruns`, of shape (reruns, participants).
+
+    The real trial is treated just as a rerun is throughout, so under the null its p-values are exact. If `relative`,
+    what all of a run's participants have in common is taken out first.
+    """
+    runs = ndtri(np.vstack([real, reruns]).clip(1e-12, 1 - 1e-12))
+    runs -= runs.mean(axis=0)
+    if relative:
+        runs -= runs.mean(axis=1, keepdims=True)
+    sd = runs.std(axis=0)
+    z = np.divide(runs, sd, out=np.zeros_like(runs), where=sd > TIE)
+    size = np.abs(z)
+
+    # All may lean one way, many may stand out a little, or one a lot: take the rarest, and rank that in its turn.
+    spread = (z**2).mean(axis=1)
+    signs = (np.abs(runs.mean(axis=1)), spread, size.max(axis=1))
+    rarity = np.min([_share_at_least(sign, sign) for sign in signs], axis=0)
+    cohort = float((rarity <= rarity[0]).mean())
+
+    # Benjamini and Hochberg's step-up, on every participant's reruns together: one's own are too few to pass it.
+    order = np.argsort(size[0])
+    expected = _share_at_least(size[0, order], size.ravel()) * len(real)
+    q = np.empty(len(real))
+    q[order] = np.minimum.accumulate(expected / np.arange(len(real), 0, -1))
+
+    low, median, high = np.quantile(reruns, [0.025, 0.5, 0.975], axis=0)
+    table = {
+        "null_low": low,
+        "null_median": median,
+        "null_high": high,
+        "percentile": 50 * ((reruns < real - TIE).mean(axis=0) + (reruns <= real + TIE).mean(axis=0)),
+        "z": z[0],
+        "p": (size >= size[0] - TIE).mean(axis=0),
+        "q": q.clip(cohort, 1),  # nobody is named unless the cohort's test passes
+    }
+    return Ranks(pd.DataFrame(table), cohort, spread)
+
+
+def _share_at_least(values: Floats, among: Floats) -> Floats:
+    return np.asarray((len(among) - np.searchsorted(np.sort(among), values - TIE)) / len(among))

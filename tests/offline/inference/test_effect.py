@@ -1,0 +1,121 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from common.errors import StepcueError
+from offline import effect, sample_trial, write_trial
+from offline.inference import clusters
+from policy import write_study
+
+
+def textbook(rows, controls, moderators, centre=None):
+    """Boruvka et al. (2018) with every matrix written out."""
+    action, probability, outcome = (rows[name].to_numpy() for name in ("action", "probability", "outcome"))
+    centre = centre or probability.mean()
+    weights = np.diag((centre / probability) ** action * ((1 - centre) / (1 - probability)) ** (1 - action))
+    effects = np.column_stack([np.ones(len(rows)), *moderators])
+    design = np.column_stack([*controls, effects, (action - centre)[:, None] * effects])
+    bread = np.linalg.inv(design.T @ weights @ design)
+    coefficients, meat = bread @ design.T @ weights @ outcome, 0
+    for own in rows.groupby("participant").indices.values():
+        x, w = design[own], weights[np.ix_(own, own)]
+        score = x.T @ w @ np.linalg.inv(np.eye(len(own)) - x @ bread @ x.T @ w) @ (outcome[own] - x @ coefficients)
+        meat += np.outer(score, score)
+    estimate, se = coefficients[-effects.shape[1] :], np.sqrt(np.diag(bread @ meat @ bread))[-effects.shape[1] :]
+    t = stats.t(rows["participant"].nunique() - design.shape[1])
+    return np.column_stack(
+        [estimate, se, *(estimate + se * q for q in t.ppf([0.025, 0.975])), 2 * t.sf(abs(estimate / se))]
+    )
+
+
+def test_the_published_heartsteps_results(cli, data, study, tmp_path):
+    write_study(study, tmp_path / "study.toml")
+    command = (
+        "effect",
+        data / "any.csv",
+        "--study",
+        tmp_path / "study.toml",
+        "--control",
+        "steps_prev_30min",
+        "--json",
+    )
+    average, by_day = cli(*command), cli(*command, "--moderator", "day")
+    estimate, se, _, _, p = average["effect"]["intercept"].values()
+    assert (round(estimate, 4), round(se, 4), round(p, 3)) == (0.1312, 0.0674, 0.060)
+    first, slope = by_day["effect"]["intercept"], by_day["effect"]["day"]
+    assert (round(first["estimate"], 4), round(first["se"], 4)) == (0.5074, 0.1505)
+    assert (round(slope["estimate"], 5), round(slope["se"], 4)) == (-0.01848, 0.0061)
+    assert [round(r["percent_change"]["intercept"]["estimate"]) for r in (average, by_day)] == [14, 66]
+
+
+@pytest.mark.parametrize("centre", [None, 0.3])
+def test_against_the_textbook_with_varying_probabilities(adaptive, monkeypatch, centre):
+    monkeypatch.setattr(clusters, "BATCH_NUMBERS", 4000)
+    trial = adaptive.assign(
+        location=adaptive["location"].mask(adaptive.index % 7 == 0, adaptive["location"].str.upper())
+    )
+    result = effect(trial, controls=["temperature"], moderators="day,location", reference_probability=centre)
+    rows = adaptive.dropna(subset="outcome")
+    moderators = [rows["day"], rows["location"] == "other", rows["location"] == "work"]
+    assert list(result.effect.index) == ["intercept", "day", "location[other]", "location[work]"]
+    np.testing.assert_allclose(result.effect, textbook(rows, [rows["temperature"]], moderators, centre), rtol=1e-7)
+    assert result.percent_change is None
+
+
+@given(st.floats(0.01, 1e6), st.floats(-1e9, 1e9), st.integers(0, 100))
+def test_units_and_order_do_not_matter(adaptive, scale, shift, seed):
+    plain = effect(adaptive, moderators=["day"])
+    moved = effect(
+        adaptive.assign(x=adaptive["day"] * scale + shift).sample(frac=1, random_state=seed), moderators=["x"]
+    )
+    np.testing.assert_allclose(moved.effect.loc["x", ["estimate", "se"]] * scale, plain.effect.iloc[1, :2], rtol=1e-4)
+
+
+def test_rows_that_say_nothing_are_left_out_and_counted(adaptive):
+    trial = adaptive.assign(outcome=adaptive["outcome"].fillna(1), mood=np.sin(adaptive.index))
+    trial.loc[:2, ["available", "action"]] = 0
+    trial.loc[3:4, ["probability", "action"]] = 1
+    trial.loc[5, ["outcome", "action"]] = [np.nan, 1]
+    trial.loc[6:9, "mood"] = np.nan
+    result = effect(trial, moderators=["mood"])
+    assert list(result.left_out.values()) == [3, 2, 1, 0, 4]
+    np.testing.assert_allclose(result.effect, textbook(trial[10:], [], [trial["mood"][10:]]), rtol=1e-7)
+    assert effect(trial, controls=["mood"]).rows == result.rows + 4
+
+
+def test_redundant_controls_and_one_that_only_one_participant_has(adaptive):
+    trial = adaptive.assign(twice=2 * adaptive["day"], odd=(adaptive["participant"] == "3") * 1)
+    pd.testing.assert_frame_equal(effect(trial, controls="day,twice").effect, effect(trial, controls="day").effect)
+    np.testing.assert_allclose(effect(trial, controls="odd").effect["se"], effect(trial).effect["se"], rtol=0.1)
+
+
+@pytest.mark.parametrize(
+    ("columns", "options", "message"),
+    [
+        ({}, {"controls": ["study_day"]}, "no feature or column study_day; expected one of day, slot.*--study"),
+        ({}, {"controls": ["outcome"]}, "not known before the randomization"),
+        ({}, {"participants": ["1", "2"]}, "2 coefficients need at least 3 participants"),
+        ({"x": 1}, {"moderators": ["x"]}, "moderator x is constant"),
+        ({"x": lambda t: t["participant"] == "3"}, {"moderators": ["x"]}, "x rests on one participant"),
+        ({"x": lambda t: t["day"].astype(str).replace("3", "3a")}, {"controls": ["x"]}, "x is '3a' in some rows"),
+        ({"action": 0}, {}, "needs some with one and some without"),
+        ({"outcome": np.nan}, {}, "needs some with one and some without"),
+        ({"outcome": 5}, {}, "every outcome is the same"),
+    ],
+)
+def test_what_cannot_be_estimated(adaptive, columns, options, message):
+    with pytest.raises(StepcueError, match=message):
+        effect(adaptive.assign(**columns), **options)
+
+
+def test_the_command_and_its_report(cli, tmp_path):
+    trial = sample_trial(participants=20).rename(columns={"location": "<b>place"})
+    write_trial(trial, tmp_path / "t.csv")
+    text = cli(
+        "effect", tmp_path / "t.csv", "--moderator", "day", "--moderator", "<b>place", "--report", tmp_path / "r.html"
+    )
+    assert text.startswith("On average a suggestion changed the outcome by")
+    assert "&lt;b&gt;place[work]" in (tmp_path / "r.html").read_text()
