@@ -32,7 +32,7 @@ from policy.study import Study
     "--method",
     type=click.Choice(CHOICES),
     default="auto",
-    help="Nearest neighbours among participants, among times, or doubly robust; low rank; or the best on held-out cells.",
+    help="User-NN, time-NN, doubly robust NN or low rank; auto takes the best on held-out cells.",
 )
 @optional_study_option
 @click.option("--focus", metavar="ID", help="The participant whose timeline the report shows.")

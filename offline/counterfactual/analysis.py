@@ -3,7 +3,7 @@
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from offline.counterfactual.estimation import estimate
+from offline.counterfactual.estimation import compare
 from offline.counterfactual.logged import Logged
 from offline.counterfactual.result import Counterfactuals
 from offline.tables.trial import as_trial
@@ -76,4 +76,5 @@ def counterfactuals_from_matrices(
 
 
 def analyse(logged: Logged, method: str, seed: int) -> Counterfactuals:
-    return Counterfactuals(logged, estimate(logged, method, seed), automatic=method == "auto", seed=seed)
+    comparison = compare(logged, method, seed)
+    return Counterfactuals(logged, comparison.estimates(comparison.best), automatic=method == "auto", seed=seed)

@@ -53,8 +53,7 @@ def nearest(panel: Panel, rows: Indices, cap: int) -> Candidates:
         squares = magnitude * (1 - ROUNDING) - 2 * (first[block] @ first.T)
         overlap[np.arange(len(block)), block] = 0  # no row is its own neighbour
         distance = _ratio(squares, overlap)
-        order = np.argpartition(distance, shape[1], axis=1)[:, : shape[1]]
-        order = np.take_along_axis(order, np.take_along_axis(distance, order, axis=1).argsort(axis=1), axis=1)
+        order = distance.argsort(axis=1)[:, : shape[1]]
         found.other[start : start + step] = order
         found.squares[start : start + step] = np.take_along_axis(squares, order, axis=1)
         found.overlap[start : start + step] = np.take_along_axis(overlap, order, axis=1)

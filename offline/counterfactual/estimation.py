@@ -1,7 +1,9 @@
 """The analysis from end to end: tune every method, choose one, and estimate every cell with it."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -16,6 +18,7 @@ from offline.counterfactual.panel import Floats, Integers
 from offline.counterfactual.tuning import BASELINES, ESTIMATORS, METHODS, Holdout, Tuned, prepared, tune
 
 CHOICES = ("auto", *ESTIMATORS)
+Answer = TypeVar("Answer")
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,6 @@ class Arm:
     se: Floats
     neighbours: Integers
     noise_sd: float
-    held_out_cells: int
     tuned: dict[str, Tuned]
 
 
@@ -38,21 +40,51 @@ class Estimates:
     gain: Gain
 
 
-def estimate(logged: Logged, choice: str, seed: int) -> Estimates:
+@dataclass(frozen=True)
+class Comparison:
+    """The methods as tuned under each action, and the names of those that may be chosen."""
+
+    logged: Logged
+    holdout: Holdout
+    tuned: list[dict[str, Tuned]]
+    eligible: list[str]
+
+    @property
+    def best(self) -> str:
+        """One method for both actions, so that an effect is never the difference between two methods' biases."""
+        return min(self.eligible, key=lambda name: sum(one[name].cells * one[name].error for one in self.tuned))
+
+    def estimates(self, method: str) -> Estimates:
+        with progress("Estimating every cell"):
+            arms, left_out = zip(*_for_each_action(lambda action: self._arm(action, method)), strict=True)
+        gain = individual_gain(self.logged, self.holdout, *(one[method].held_out.estimate for one in self.tuned))
+        return Estimates(method, list(arms), participant_effects(self.logged, *left_out), gain)
+
+    def _arm(self, action: int, name: str) -> tuple[Arm, Floats]:
+        """One action's answer from all the data, and the same with each cell's own outcome left out."""
+        logged, tuned = self.logged, self.tuned[action]
+        panel, method = logged.panel(action), METHODS[name]
+        calibration = calibrate(panel, self.holdout, tuned, name)
+        rest, offset = prepared(panel, logged.context if method.after_context else None, self.holdout.folds)
+        fit = method.estimator(rest).fit(tuned[name].setting).plus(offset)
+        variance = calibration.variance(fit)
+        if method.after_context and logged.described is not None:
+            variance[~logged.described] += offset[logged.available].var()  # what the unknown context might have added
+        return Arm(fit.estimate, np.sqrt(variance), fit.neighbours, calibration.noise**0.5, tuned), fit.left_out(panel)
+
+
+def compare(logged: Logged, choice: str, seed: int) -> Comparison:
     names, eligible = _candidates(choice, logged.context is not None)
     holdout = Holdout.draw(logged, seed)
-    # A thread for each action, each with one BLAS thread: the products are too small to share out.
+    with progress("Tuning on held-out cells", 2 * len(names)) as advance:
+        tuned = _for_each_action(lambda action: tune(logged.panel(action), logged.context, holdout, names, advance))
+    return Comparison(logged, holdout, tuned, eligible)
+
+
+def _for_each_action(work: Callable[[int], Answer]) -> list[Answer]:
+    """A thread for each action, each with one BLAS thread: most of the products are too small to share out."""
     with threadpool_limits(1), ThreadPoolExecutor(2) as pool:
-        with progress("Tuning on held-out cells", 2 * len(names)) as advance:
-            tuned = list(pool.map(lambda a: tune(logged.panel(a), logged.context, holdout, names, advance), (0, 1)))
-        cells = [int(np.count_nonzero(logged.observed(a)[holdout.rows] & holdout.cells)) for a in (0, 1)]
-        method = min(eligible, key=lambda name: sum(cells[a] * tuned[a][name].error for a in (0, 1)))
-        with progress("Estimating every cell"):
-            arms, left_out = zip(
-                *pool.map(lambda a: _fill(logged, a, holdout, tuned[a], method, cells[a]), (0, 1)), strict=True
-            )
-    gain = individual_gain(logged, holdout, *(one[method].held_out.estimate for one in tuned))
-    return Estimates(method, list(arms), participant_effects(logged, *left_out), gain)
+        return list(pool.map(work, (0, 1)))
 
 
 def _candidates(choice: str, has_context: bool) -> tuple[list[str], list[str]]:
@@ -64,18 +96,3 @@ def _candidates(choice: str, has_context: bool) -> tuple[list[str], list[str]]:
         return possible, possible
     prefix = "context+" * has_context
     return [name for name in possible if name in (*BASELINES, prefix + choice, prefix + "lowrank")], [prefix + choice]
-
-
-def _fill(
-    logged: Logged, action: int, holdout: Holdout, tuned: dict[str, Tuned], name: str, held_out_cells: int
-) -> tuple[Arm, Floats]:
-    """One action's answer from all the data, and the same with each cell's own outcome left out."""
-    panel, method = logged.panel(action), METHODS[name]
-    calibration = calibrate(panel, holdout, tuned, name)
-    rest, offset = prepared(panel, logged.context if method.after_context else None, holdout.folds)
-    fit = method.estimator(rest).fit(tuned[name].setting).plus(offset)
-    variance = calibration.variance(fit)
-    if method.after_context and logged.described is not None:
-        variance[~logged.described] += offset[logged.available].var()  # what the unknown context might have added
-    arm = Arm(fit.estimate, np.sqrt(variance), fit.neighbours, calibration.noise**0.5, held_out_cells, tuned)
-    return arm, fit.left_out(panel)

@@ -107,7 +107,7 @@ class Logged:
                 raise StepcueError(f"context must hold finite numbers or NaN, with shape {values.shape} + (features,)")
             terms, described = (
                 standardized(features.shape, np.moveaxis(features, 2, 0)),
-                ~np.isnan(features).all(axis=2),
+                np.asarray(~np.isnan(features).all(axis=2)),
             )
         participants, times = pd.RangeIndex(len(values)), pd.DataFrame({"time": range(values.shape[1])})
         return cls(participants, times, available, values, actions == 1, chances, terms, described)

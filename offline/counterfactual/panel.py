@@ -83,7 +83,7 @@ class Fit:
         if not self.uses_own_cell:
             return self.estimate
         leverage = np.minimum(self.variance, 0.5) * panel.observed
-        return self.estimate - (panel.values - self.estimate) * leverage / (1 - leverage)
+        return np.subtract(self.estimate, (panel.values - self.estimate) * leverage / (1 - leverage))
 
 
 class Estimator(ABC):
@@ -91,8 +91,8 @@ class Estimator(ABC):
 
     #: The name of each number in a setting.
     parameters: ClassVar[tuple[str, ...]] = ()
-    #: Tuning leaves a parameter after this many values in a row that did no better; None tries them all.
-    patience: ClassVar[int | None] = None
+    #: Whether tuning may stop as soon as larger values no longer help, rather than look along the whole grid.
+    stops_early: ClassVar[bool] = False
 
     def __init__(self, panel: Panel, rows: Indices | None = None) -> None:
         self.panel = panel

@@ -6,11 +6,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.colors import CenteredNorm
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
 from offline.counterfactual.logged import ACTIONS
 from offline.counterfactual.neighbourhood import Neighbourhood
-from offline.counterfactual.panel import Floats
+from offline.counterfactual.panel import Floats, Indices
 from offline.counterfactual.result import Counterfactuals
 from offline.counterfactual.tuning import BASELINES, METHODS
 from offline.results.plots import COLOURS, plot
@@ -28,25 +27,29 @@ def figures(result: Counterfactuals) -> Iterator[tuple[str, Figure]]:
         f"{shown}{warning}",
         _heat_map(result),
     )
-    yield f"Each participant's average effect, with its 95% interval.{shown}", _averages(result)
+    yield (
+        "Each participant's average effect, with its 95% interval. Orange ones leave out 0, as 1 in 20 would if "
+        f"suggestions did nothing.{shown}",
+        _averages(result),
+    )
     yield (
         f"Participant {who}: the mean outcome under each action with its 95% interval, and the outcomes as dots.",
         _timeline(result),
     )
     for action, near in result.neighbourhoods.items():
         yield (
-            f"Participant {who}'s {len(near.neighbours)} nearest neighbours when {action} (grey), and the "
-            f"{len(near.representatives)} that kernel thinning chose to stand for them. Each line is a day's mean of "
-            "the outcomes under that action, estimated where they were not observed.",
-            _trajectories(near, str(who), result.logged.times.columns[0]),
+            f"Participant {who}'s {len(near.neighbours)} nearest neighbours on {action} outcomes (grey), and the "
+            f"{len(near.representatives)} that kernel thinning chose to stand for them. Lines are daily means of "
+            "the outcome under that action, estimated where it was not observed.",
+            _trajectories(near, str(who), action, result.logged.times.columns[0]),
         )
     for kind in ("threshold", "rank"):
         if figure := _tuning(result, kind):
             yield f"Tuning: held-out error against the {kind}. Dots mark the values chosen.", figure
 
 
-def _spread(order: np.ndarray) -> np.ndarray:
-    return order[np.linspace(0, len(order) - 1, min(len(order), MAX_SHOWN)).astype(int)]
+def _spread(order: Indices) -> Indices:
+    return order.take(np.linspace(0, len(order) - 1, min(len(order), MAX_SHOWN)).astype(int))
 
 
 def _time_axis(result: Counterfactuals) -> tuple[str, Floats]:
@@ -81,7 +84,6 @@ def _averages(result: Counterfactuals) -> Figure:
     axes.vlines(x, table["low"], table["high"], colors=colours, linewidth=1)
     axes.scatter(x, table["estimate"], c=colours, s=10)
     axes.axhline(0, color="0.3", linewidth=0.8)
-    axes.legend([Line2D([], [], color=COLOURS[1], marker=".")], ["leaves out 0, as 1 in 20 would by chance"])
     step = max(-(-len(table) // MAX_LABELS), 1)
     axes.set_xticks(x[::step], table["participant"].iloc[::step], rotation=90, fontsize=7)
     return figure
@@ -102,8 +104,8 @@ def _timeline(result: Counterfactuals) -> Figure:
     return figure
 
 
-def _trajectories(near: Neighbourhood, who: str, x_label: str) -> Figure:
-    figure, axes = plot(x_label, "outcome", wide=True)
+def _trajectories(near: Neighbourhood, who: str, action: str, x_label: str) -> Figure:
+    figure, axes = plot(x_label, f"{action} outcome", wide=True)
     for _, trajectory in near.neighbours.iterrows():
         axes.plot(trajectory, color="0.85", linewidth=0.7)
     lines = [axes.plot(near.neighbours.loc[one], linewidth=1.2)[0] for one in near.representatives]
@@ -129,7 +131,7 @@ def _tuning(result: Counterfactuals, kind: str) -> Figure | None:
     if not names:
         return None
     axes.axhline(1, color="0.3", linewidth=0.8)
-    if kind == "threshold" and min(line.get_xydata()[0, 0] for line in axes.lines[:-1]) > 0:
+    if kind == "threshold" and axes.dataLim.x0 > 0:
         axes.set_xscale("log")
         axes.xaxis.set_major_formatter("{x:g}")
         axes.xaxis.set_minor_formatter("")

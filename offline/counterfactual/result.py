@@ -134,7 +134,9 @@ class Counterfactuals(Result):
         )
 
     def notes(self) -> list[str]:
-        errors = self.errors.set_index("method").pow(2).dot([arm.held_out_cells for arm in self.estimates.arms])
+        errors = (
+            self.errors.set_index("method").pow(2).dot([arm.tuned[self.method].cells for arm in self.estimates.arms])
+        )
         baseline = errors[errors.index.isin(BASELINES)].idxmin()
         notes = []
         if self.method != baseline and errors[baseline]:
@@ -197,7 +199,7 @@ class Counterfactuals(Result):
     def _summary(self, action: int) -> dict[str, Any]:
         arm = self.estimates.arms[action]
         setting = dict(zip(METHODS[self.method].estimator.parameters, arm.tuned[self.method].setting, strict=True))
-        return {**setting, "noise_sd": arm.noise_sd, "held_out_cells": arm.held_out_cells}
+        return {**setting, "noise_sd": arm.noise_sd, "held_out_cells": arm.tuned[self.method].cells}
 
     def _share_without_neighbours(self) -> float:
         return float(self.matrix("no_neighbours").mean())

@@ -14,8 +14,9 @@ from offline.counterfactual.lowrank import LowRank
 from offline.counterfactual.neighbours import DoublyRobustNeighbours, TimeNeighbours, UserNeighbours
 from offline.counterfactual.panel import Estimator, Fit, Floats, Indices, Mask, Panel, Setting
 
-ENOUGH_CELLS = 8000  # held out under the rarer action
+ENOUGH_CELLS = 5000  # held out under the rarer action
 ENOUGH_PARTICIPANTS = 200
+PATIENCE = 2  # steps along a parameter that may fail to help
 TIE = 5e-4  # a setting must lower the mean squared error by this share to count as better
 
 
@@ -67,7 +68,7 @@ class Holdout:
 
 @dataclass(frozen=True)
 class Tuned:
-    """A method's best setting under one action, and the mean squared held-out error of each setting tried.
+    """A method's best setting under one action, and the mean squared held-out error of each setting tried on `cells`.
 
     `held_out` has an entry for each held-out cell of either action, predicted from a panel without its fold.
     """
@@ -75,6 +76,7 @@ class Tuned:
     setting: Setting
     errors: dict[Setting, float]
     held_out: Fit
+    cells: int
 
     @property
     def error(self) -> float:
@@ -125,18 +127,18 @@ def _tune(kind: type[Estimator], rounds: list[_Round]) -> Tuned:
         misses = [estimator.fit(setting, one.scored).estimate[one.scored] - one.truth for estimator, one in estimators]
         return float(np.mean(np.concatenate(misses) ** 2))
 
-    setting, errors = _search(error, estimators[0][0].grid(), kind.patience)
+    setting, errors = _search(error, estimators[0][0].grid(), kind.stops_early)
     size = sum(len(one.places) for one in rounds)
     held_out = Fit(np.empty(size), np.empty(size, np.int32), np.empty(size))
     for estimator, one in estimators:
         fit = estimator.fit(setting, one.hidden).plus(one.offset)
         for name in ("estimate", "neighbours", "variance"):
             getattr(held_out, name)[one.places] = getattr(fit, name)[one.hidden]
-    return Tuned(setting, errors, held_out)
+    return Tuned(setting, errors, held_out, sum(len(one.truth) for one in rounds))
 
 
 def _search(
-    error: Callable[[Setting], float], grid: list[list[float]], patience: int | None
+    error: Callable[[Setting], float], grid: list[list[float]], stops_early: bool
 ) -> tuple[Setting, dict[Setting, float]]:
     """Scan the grid's diagonal, then move along one parameter at a time until no move helps."""
     errors: dict[Setting, float] = {}
@@ -153,13 +155,12 @@ def _search(
         return path[best]
 
     steps = range(max(map(len, grid), default=1))
-    best, previous = (
-        walk([tuple(values[min(step, len(values) - 1)] for values in grid) for step in steps], patience),
-        None,
-    )
+    diagonal = [tuple(values[min(step, len(values) - 1)] for values in grid) for step in steps]
+    best = walk(diagonal, PATIENCE) if stops_early else walk(diagonal[1::2] or diagonal, None)
+    previous = None
     while best != previous:
         previous = best
         for (axis, values), direction in product(enumerate(grid), (-1, 1)):
             line = values[values.index(best[axis]) :: direction]
-            best = walk([(*best[:axis], value, *best[axis + 1 :]) for value in line], 2)
+            best = walk([(*best[:axis], value, *best[axis + 1 :]) for value in line], PATIENCE)
     return best, errors

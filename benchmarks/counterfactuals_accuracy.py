@@ -1,0 +1,191 @@
+"""Error and interval coverage of the counterfactual estimators. It exits with an error where a target is missed.
+
+python -m benchmarks.counterfactuals_accuracy [errors] [coverage] [support] [real] [--data FOLDER]
+"""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+import numpy as np
+import pandas as pd
+
+import offline
+from offline.counterfactual import Counterfactuals, LatentFactorTrial, latent_factor_trial
+from offline.counterfactual.estimation import CHOICES, compare
+from offline.counterfactual.logged import ACTIONS, Logged
+from policy import load_study
+
+PARTS = ("errors", "coverage", "support", "real")
+# Mean squared error × 1000 on unobserved cells of independent implementations, by N = T. The last is told the rank.
+REFERENCE = pd.DataFrame(
+    {"user": [16.2, 10.1, 6.0, 3.7], "dr": [14.3, 7.5, 3.7, 1.8], "least squares": [5.2, 2.0, 0.9, 0.4]},
+    [64, 128, 256, 512],
+)
+QUANTITIES = (*ACTIONS, "effect")
+missed: list[str] = []
+
+
+def expect(met: bool, target: str) -> None:
+    if not met:
+        missed.append(target)
+
+
+def show(title: str, table: pd.DataFrame) -> None:
+    lines = [table.columns, ["---"] * table.shape[1], *table.itertuples(index=False)]
+    print(f"\n{title}\n", *("| " + " | ".join(map(str, line)) + " |" for line in lines), sep="\n", flush=True)
+
+
+def every_method(trial: LatentFactorTrial) -> Iterator[tuple[str, Counterfactuals]]:
+    """What each `method` gives, from one round of tuning."""
+    logged = Logged.from_matrices(trial.outcome, trial.action, trial.probability, None)
+    comparison = compare(logged, "auto", 0)
+    for choice in CHOICES:
+        estimates = comparison.estimates(comparison.best if choice == "auto" else choice)
+        yield choice, Counterfactuals(logged, estimates, choice == "auto", 0)
+
+
+def scores(trial: LatentFactorTrial, result: Counterfactuals) -> dict[str, float]:
+    truths = {"control": trial.control, "treated": trial.treated, "effect": trial.treated - trial.control}
+    misses = {name: result.matrix(name) - truth for name, truth in truths.items()}
+    margins = {name: result.matrix(f"{name}_high") - result.matrix(name) for name in truths}
+    average, table = truths["effect"].mean(axis=1), result.participants
+    # The talk's interval, ±1.96 σ̂ / √n, with the held-out error for σ̂.
+    rmse = result.errors.set_index("method").at[result.method, "control_rmse"]
+    talk = 1.96 * rmse / np.sqrt(np.maximum(result.matrix("control_neighbours"), 1))
+    return {
+        "error": 1000 * np.mean(np.where(trial.action, misses["control"], misses["treated"]) ** 2),
+        **{name: 100 * np.mean(np.abs(misses[name]) <= margins[name]) for name in truths},
+        "width": margins["control"].mean() + margins["treated"].mean(),
+        "effect_width": 2 * margins["effect"].mean(),
+        "averages": 100 * np.mean((table["low"] <= average) & (average <= table["high"])),
+        "averages_width": (table["high"] - table["low"]).mean(),
+        "talk": 100 * np.mean(np.abs(misses["control"]) <= talk),
+    }
+
+
+def study(trials: list[LatentFactorTrial]) -> pd.DataFrame:
+    rows = [{"method": name, **scores(trial, result)} for trial in trials for name, result in every_method(trial)]
+    return pd.DataFrame(rows).groupby("method", sort=False).mean()
+
+
+def told_the_rank(trial: LatentFactorTrial) -> float:
+    """Plain alternating least squares at rank 4: it shows whether this simulation is as hard as the reference's."""
+
+    def solve(values: np.ndarray, mask: np.ndarray, factors: np.ndarray) -> np.ndarray:
+        grams = np.einsum("it,ta,tb->iab", mask, factors, factors, optimize=True)
+        return np.linalg.solve(grams + 1e-9 * np.eye(4), (values @ factors)[..., None])[..., 0]
+
+    error = 0.0
+    for action, truth in enumerate((trial.control, trial.treated)):
+        mask = 1.0 * (trial.action == action)
+        values = trial.outcome * mask
+        times = np.linalg.svd(values).Vh[:4].T
+        for _ in range(25):
+            times = solve(values.T, mask.T, users := solve(values, mask, times))
+        error += np.mean((users @ times.T - truth) ** 2 * (1 - mask))
+    return 1000 * error
+
+
+def errors() -> None:
+    rows, covered = [], []
+    for size, seeds, memory in ((64, 6, 1), (128, 3, 1), (256, 2, 1), (512, 1, 1), (128, 3, None), (256, 2, None)):
+        trials = [latent_factor_trial(size, size, memory=memory, seed=100 + seed) for seed in range(seeds)]
+        table, reference = study(trials), REFERENCE.loc[size]
+        error = {**table["error"], "least squares": np.mean([told_the_rank(trial) for trial in trials])}
+        texts = {
+            name: f"{value:.1f}" + (f" ({reference[name]})" if name in reference else "")
+            for name, value in error.items()
+        }
+        rows.append({"N = T": size, "memory": memory or "all", "seeds": seeds, **texts})
+        coverage = table[list(QUANTITIES)]
+        covered.append(
+            (
+                size,
+                memory or "all",
+                *(f"{x:.1f}" for x in (coverage.min(axis=None), coverage.max(axis=None), table.at["user", "talk"])),
+            )
+        )
+        expect(92 <= coverage.min(axis=None) <= coverage.max(axis=None) <= 99, f"coverage at {size}, memory {memory}")
+        for name in ("user", "dr"):
+            expect(memory is None or error[name] <= 1.15 * reference[name], f"error of {name} at {size}")
+        expect(size != 256 or error["auto"] <= error["dr"] / 2, "auto has half of DR-NN's error")
+    show("Mean squared error × 1000 on unobserved cells, with the reference in brackets", pd.DataFrame(rows))
+    columns = ["N = T", "memory", "lowest", "highest", "the talk's interval, user-NN"]
+    show(
+        "Coverage (%) there, over all methods and `control`, `treated` and `effect`",
+        pd.DataFrame(covered, columns=columns),
+    )
+
+
+def coverage() -> None:
+    rows = []
+    for design in ("bilinear", "nonlinear", "clustered"):
+        for noise in (0.1, 0.5):
+            for size, seeds in (((64, 64), 6), ((91, 450), 3)):
+                table = study(
+                    [latent_factor_trial(*size, design=design, noise=noise, seed=200 + k) for k in range(seeds)]
+                )
+                expect(table[list(QUANTITIES)].min(axis=None) >= 92, f"coverage for {design}, {noise}, {size}")
+                expect(table["averages"].min() >= 92, f"coverage of averages for {design}, {noise}, {size}")
+                texts = {
+                    name: f"{min(one.control, one.treated):.0f}, {one.effect:.0f} ({one.width:.2f}, {one.effect_width:.2f})"
+                    for name, one in table.iterrows()
+                }
+                averages = f"{table['averages'].min():.0f} ({table.at['auto', 'averages_width']:.2f})"
+                rows.append(
+                    {"design": design, "noise": noise, "panel": "{} × {}".format(*size), **texts, "averages": averages}
+                )
+    show(
+        "Coverage (%) of the worse of `control` and `treated`, and of `effect`, with their mean widths in brackets. "
+        "For participants' averages: the lowest coverage of any method, and the width under `auto`",
+        pd.DataFrame(rows),
+    )
+
+
+def support(trials: int = 40) -> None:
+    """Participants differ, but the effect is the same everywhere, so no trial should be said to support more."""
+    claims = 0
+    for seed in range(trials):
+        trial = latent_factor_trial(40, 60, noise=(0.1, 0.5)[seed % 2], seed=seed)
+        outcome = trial.outcome + trial.action * (trial.control + 0.1 - trial.treated)
+        claims += offline.counterfactuals_from_matrices(
+            outcome, trial.action, trial.probability
+        ).supports_individual_effects
+    print(f"\nWith a constant effect, {claims} of {trials} trials were said to support individual effects.")
+    expect(claims <= 0.05 * trials, "false claims of individual effects")
+
+
+def real(data: Path) -> None:
+    heartsteps = load_study()
+    trial = offline.read_trial(data / "walking.csv", heartsteps)
+    results = [offline.counterfactuals(trial, heartsteps, seed=seed) for seed in range(3)]
+    table = pd.DataFrame([one.errors.set_index("method")["control_rmse"] for one in results], range(3))
+    table["auto"] = [table.at[seed, one.method] for seed, one in enumerate(results)]
+    expect((table["auto"] <= 0.93 * table["dr"]).all(), "auto 7% below DR-NN on HeartSteps")
+    expect((table["auto"] <= 1.01 * table["context"]).all(), "auto within 1% of the regression on HeartSteps")
+    table = table.map("{:.3f}".format).assign(chosen=[one.method for one in results])
+    show(
+        "HeartSteps V1 walking suggestions: held-out RMSE for action 0",
+        table.add_prefix("seed ", axis=0).T.reset_index(),
+    )
+
+
+@click.command()
+@click.argument("parts", nargs=-1, type=click.Choice(PARTS))
+@click.option("--data", type=click.Path(exists=True, path_type=Path), help="The folder that holds walking.csv.")
+def main(parts: tuple[str, ...], data: Path | None) -> None:
+    for part in parts or PARTS:
+        if part != "real":
+            {"errors": errors, "coverage": coverage, "support": support}[part]()
+        elif data:
+            real(data)
+        else:
+            print("\nHeartSteps V1 was skipped: give --data.")
+    if missed:
+        sys.exit("Missed: " + "; ".join(missed))
+
+
+if __name__ == "__main__":
+    main()
