@@ -6,6 +6,7 @@ last term costs n², and only it is ever estimated.
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -78,11 +79,12 @@ def is_estimated(count: int, size: int) -> bool:
 
 def discrepancies(points: Floats, samples: Sequence[Floats], kernel: Kernel, exact: bool) -> list[float]:
     """The MMD of each sample from the points. They share the costly term."""
+    kernel = replace(kernel, precision=np.float64)
     size = max(map(len, samples))
     estimated = not exact and is_estimated(len(points), size)
     random = np.random.default_rng(0)
     spare = max(LANDMARKS.start - sum(map(len, samples)), 0) if estimated else 0
-    probes = kernel.place(np.concatenate([*samples, random.choice(points, spare)]), np.float64)
+    probes = kernel.place(np.concatenate([*samples, random.choice(points, spare)]))
     with single_threaded_blas():
         means = _mean_embedding(points, probes, kernel)
         if estimated:
@@ -100,7 +102,7 @@ def _mean_embedding(points: Floats, probes: Placed, kernel: Kernel) -> Floats:
     """The mean over the points of k(probe, point), for each probe."""
 
     def block_sums(rows: slice) -> Floats:
-        block = kernel.place(points[rows], np.float64)
+        block = kernel.place(points[rows])
         advance(len(block))
         return kernel.sums(probes, block, np.ones(len(block)))
 
@@ -110,7 +112,7 @@ def _mean_embedding(points: Floats, probes: Placed, kernel: Kernel) -> Floats:
 
 def _mean_kernel(points: Floats, kernel: Kernel) -> float:
     with progress("Measuring the MMD", total=1) as advance:
-        sums = kernel.own_sums(kernel.place(points, np.float64), np.ones(len(points)), advance)
+        sums = kernel.own_sums(kernel.place(points), np.ones(len(points)), advance)
     return float(sums.mean() / len(points))
 
 
@@ -124,7 +126,7 @@ def _estimate_mean_kernel(count: int, subset: Floats, landmarks: Placed, means: 
     root = cholesky(kernel.matrix(landmarks, landmarks) + RIDGE * np.eye(len(landmarks)), lower=True)
 
     def feature_sums(rows: slice) -> tuple[Floats, float]:
-        values = kernel.matrix(kernel.place(subset[rows], np.float64), landmarks)
+        values = kernel.matrix(kernel.place(subset[rows]), landmarks)
         features = solve_triangular(root, values.T, lower=True, overwrite_b=True, check_finite=False)
         return features.sum(axis=1), np.square(features).sum()
 

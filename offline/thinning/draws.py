@@ -12,6 +12,7 @@ from offline.tables.cells import Cells, header_key
 from offline.tables.reading import read_cells, read_table
 
 BOOKKEEPING = {"chain", "draw", "iter", "iteration"}  # as posterior, ArviZ and coda write them; Stan's end in __
+NUMBER_LIKE = r"[-+−($€£]*[.,]?\d[\d.,' ]*([eE][-+]?\d+)?[-)%]?"
 SHORTEST_COUNTER = 20  # rows; in a shorter table 1, 2, 3, … may well be data
 
 
@@ -57,7 +58,7 @@ def _label(column: pd.Series) -> str | None:
         return "row numbers" if len(column) >= SHORTEST_COUNTER and column.diff().iloc[1:].eq(1).all() else None
     start = column.dropna().iloc[:1000].astype("str")
     is_code = start.str.fullmatch(r"0\d+").any()
-    return "text" if is_code or start.str.fullmatch(r"[-+−]?[.,]?\d[\d.,' ]*([eE][-+]?\d+)?").mean() < 0.5 else None
+    return "text" if is_code or start.str.fullmatch(NUMBER_LIKE).mean() < 0.5 else None
 
 
 def listed(left_out: dict[str, str]) -> str:

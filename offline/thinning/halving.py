@@ -23,7 +23,7 @@ def halve(points: Floats, kernel: Kernel, random: np.random.Generator) -> NDArra
     log_factor = 2 * math.log(2 * len(points) / FAILURE_PROBABILITY)
     variance = 0.0
     for tile in tiles(len(points)):
-        psi = kernel.sums(placed[tile], placed[: tile.start], signs).astype(np.float32)
+        psi = kernel.sums(placed[tile], placed[: tile.start], signs).astype(kernel.precision)
         gram = kernel.matrix(placed[tile], placed[tile])
         variance = walk(gram, psi, signs[tile], random.random(len(psi) // 2), variance, log_factor)
         exchange(gram, psi, signs[tile], SWEEPS)

@@ -65,6 +65,7 @@ class Kernel:
     name: str
     bandwidth: float
     centre: Floats
+    precision: type[np.floating[Any]]
 
     @classmethod
     def for_points(cls, points: Floats, name: str, bandwidth: float | None) -> "Kernel":
@@ -82,14 +83,17 @@ class Kernel:
             distances = pdist(sample)
             distances = distances[distances > 0]  # else many duplicates would make the median 0
             bandwidth = float(np.median(distances) if distances.size else np.ptp(points, axis=0).max()) or 1.0
-        return cls(name, max(float(bandwidth), 1 / LARGEST), np.median(sample, axis=0))
+        centre = np.median(sample, axis=0)
+        # Under a very wide kernel all values are so near 1 that single precision cannot tell them apart.
+        precision = np.float64 if bandwidth > 10 * np.linalg.norm(sample - centre, axis=1).mean() else np.float32
+        return cls(name, max(float(bandwidth), 1 / LARGEST), centre, precision)
 
-    def place(self, points: Floats, precision: type[np.floating[Any]] = np.float32) -> Placed:
+    def place(self, points: Floats) -> Placed:
         exact = points - self.centre
         exact /= self.bandwidth
         squares = np.einsum("ij,ij->i", exact, exact)
-        far = squares > np.finfo(precision).eps ** (-1 / 3)
-        left = np.ones((len(points), points.shape[1] + 2), precision)
+        far = squares > np.finfo(self.precision).eps ** (-1 / 3)
+        left = np.ones((len(points), points.shape[1] + 2), self.precision)
         np.clip(exact, -1e15, 1e15, out=left[:, :-2])  # no product may overflow
         right = left.copy()
         left[:, -2] = right[:, -1] = -np.minimum(squares, 1e30) / 2
@@ -107,12 +111,12 @@ class Kernel:
         total = np.zeros(len(a))
         for rows in tiles(len(a)):
             for columns in tiles(len(b), 2 * TILE):
-                total[rows] += self.matrix(a[rows], b[columns]) @ weights[columns].astype(b.left.dtype)
+                total[rows] += self.matrix(a[rows], b[columns]) @ weights[columns].astype(self.precision)
         return total
 
     def own_sums(self, a: Placed, weights: Floats, advance: Callable[[float], None]) -> Floats:
         """`sums(a, a, weights)` in half the time, on threads. Calls `advance` with shares that add up to 1."""
-        weights = weights.astype(a.left.dtype)
+        weights = weights.astype(self.precision)
 
         def below_diagonal(rows: slice) -> Floats:
             part = np.zeros(rows.stop)

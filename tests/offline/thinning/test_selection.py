@@ -130,3 +130,8 @@ def test_the_seed_alone_decides(monkeypatch):
 def test_refuses_bad_input(points, options, message):
     with pytest.raises(StepcueError, match=message):
         thin(points, **options)
+
+
+def test_a_bandwidth_far_wider_than_the_points_still_tells_them_apart():
+    points = normal(1200, 2)
+    assert plain_mmd(points, points[thin(points, 60, bandwidth=1e4)], 1e4) < random_mmd(points, 60, 1e4) / 8
