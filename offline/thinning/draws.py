@@ -62,4 +62,5 @@ def _label(column: pd.Series) -> str | None:
 
 
 def listed(left_out: dict[str, str]) -> str:
-    return ", ".join(f"{name} ({reason})" for name, reason in left_out.items())
+    groups = {reason: [name for name in left_out if left_out[name] == reason] for reason in left_out.values()}
+    return "; ".join(f"{', '.join(names)} ({reason})" for reason, names in groups.items())

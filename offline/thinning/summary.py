@@ -67,7 +67,7 @@ class Thinning(Result):
         scale = " on standardized columns" * self.standardized
         notes = [f"Kernel: {self.kernel.name}, with bandwidth {self.kernel.bandwidth:.4g}{scale}."]
         if self.draws.left_out:
-            notes.append(f"Written out but not compared: {listed(self.draws.left_out)}. --only names others.")
+            notes.append(f"Written out but not compared: {listed(self.draws.left_out)}.")
         sd = self.columns.set_index("column")["sd"].loc[lambda sd: sd > 0]
         if not self.standardized and sd.max() > UNEVEN * sd.min():
             notes.append(

@@ -105,7 +105,7 @@ def test_the_report_has_a_picture_of_each_method(run, tmp_path, columns):
         ("a,b\n1,2\n3,4o\n5,6\n", [], "line 3: b is 4o"),
         ("a,b\n1,(2)\n3,(4)\n5,6\n", [], "line 2: b is (2)"),
         ("a,b\n1,2\n3,Inf\n5,6\n", [], "line 3: b is Inf"),
-        ("a,b\nx,\ny,\n", [], "no column of numbers to compare; left out: a (text), b (empty)"),
+        ("a,b\nx,\ny,\n", [], "no column of numbers to compare; left out: a (text); b (empty)"),
         ("a,b\n1,x\n3,y\n", ["--only", "b"], "line 2: b is x"),
         ("a,b\n1,2\n3,4\n", ["--ignore", "c"], "has no column c"),
         ("a,b\n1,2\n3,4\n", ["--size", 3], "size is 3; expected a whole number from 1 to 2"),
