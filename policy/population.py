@@ -17,10 +17,11 @@ ROUNDS = 4  # of Fisher scoring for D, and of reweighting
 
 # D is estimated as a multiple of the prior variance. The root of that multiple has a half-Cauchy prior, which
 # keeps a small cohort near "people differ a little" and lets a large one say otherwise.
-TYPICAL_SPREAD = 0.3
+TYPICAL_SPREAD = 0.5
 _SPREADS = np.geomspace(0.01, 10, 48)
 _LOG_PRIOR = np.log(_SPREADS / (1 + (_SPREADS / TYPICAL_SPREAD) ** 2))
-TERM_SPREAD = 0.7  # how far a term's multiple strays from that of the effect or the baseline as a whole
+# How far a term's multiple strays from that of the effect or baseline as a whole, unless it is 2 SE or more away.
+TERM_SPREAD = 0.7
 
 # A participant loses weight beyond these multiples of the cohort's median, as the square of the excess.
 LEVERAGE_LIMIT = 4.0
@@ -150,7 +151,9 @@ def _refit_multiples(multiples: Floats, slopes: Floats) -> None:
     common = (moment / mass) ** 2
     for term, multiple in enumerate(multiples):
         score, information = slopes[2 * term], slopes[2 * term + 1]
-        step = (score + information * (multiple - common)) / (information + (TERM_SPREAD * common) ** -2)
+        lean = score + information * (multiple - common)
+        clear_excess = (lean**2 - 4 * information) / information**2 if lean**2 > 4 * information > 0 else 0.0
+        step = lean / (information + 1 / ((TERM_SPREAD * common) ** 2 + clear_excess))
         multiples[term] = min(max(common + step, common / 10), _SPREADS[-1] ** 2)
 
 

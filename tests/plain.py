@@ -78,3 +78,11 @@ def random_rows(rng, days, slots=5):
         rows[name] = np.where(rng.random(size) < 0.15, np.nan, rng.integers(1500, size=size))
     rows["temperature"] = np.where(rng.random(size) < 0.15, -1024, rng.integers(30, size=size))
     return rows[(rng.random(size) < 0.85) | (rows.index == 0)].reset_index(drop=True)
+
+
+def joint_posterior(mean, shared, own, design, reward, noise_variance):
+    """Everyone's coefficients at once, where all share a draw of covariance `shared` and each adds one of `own`."""
+    people = len(mean) // len(shared)
+    cov = np.kron(np.ones((people, people)), shared) + np.kron(np.eye(people), own)
+    gain = cov @ design.T @ np.linalg.inv(design @ cov @ design.T + noise_variance * np.eye(len(design)))
+    return mean + gain @ (reward - design @ mean), cov - gain @ design @ cov

@@ -72,7 +72,7 @@ class Crowd:
         return totals
 
     def trace(self, settings: Settings, users: Integers | None = None) -> Trace:
-        """Play users (by default all; under pooling, whole cohorts) and keep every decision, at 400 bytes or so each."""
+        """Play users (by default all; under pooling, whole cohorts) and keep every decision, at about 400 bytes each."""
         users = np.arange(len(self.sources)) if users is None else np.asarray(users, dtype=np.int64)
         steps, width = self.tape.cells.shape[1], len(CHANNELS) + len(settings.terms)
         totals, values, owners, times = np.empty((len(self.sources), len(TOTALS))), [], [], []

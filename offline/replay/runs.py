@@ -1,20 +1,15 @@
 """A policy's run in a world, and its regret (sections 5 and 6.2 of Xia 2018)."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Self
 
-import joblib
 import numpy as np
 
-from common.progress import progress
 from offline.replay.engine import TOTALS
 from offline.replay.scenario import World
 from offline.replay.tape import TIME
 from policy.algorithm import Floats, Integers, Settings
-
-GROUP = 1024  # users that a thread takes at a time
 
 
 @dataclass(frozen=True)
@@ -26,17 +21,7 @@ class Run:
     @classmethod
     def of(cls, world: World, settings: Settings) -> Self:
         """Play every user, on every core."""
-        crowd = world.crowd
-        totals = np.zeros((len(crowd.sources), len(TOTALS)))
-        groups = list(crowd.groups(GROUP))
-        with progress("Replaying", len(groups)) as advance:
-            threads = ThreadPoolExecutor(joblib.cpu_count())
-            try:
-                for _ in threads.map(lambda users: crowd.play(settings, users, totals), groups):
-                    advance(1)
-            finally:
-                threads.shutdown(cancel_futures=True)
-        return cls(world, settings, totals)
+        return cls(world, settings, world.crowd.play_on_every_core(settings))
 
     def total(self, name: str) -> Floats:
         return self.totals[:, TOTALS.index(name)]

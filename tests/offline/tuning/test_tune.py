@@ -1,0 +1,137 @@
+import numpy as np
+import pytest
+from distributed import LocalCluster
+
+from common.errors import StepcueError
+from offline import compare, fit, sample_trial, tune, write_trial
+from offline.tuning import workers
+from offline.tuning.training import Training
+from policy import load_study, revise_study
+
+QUICK = {"users": 64, "cycles": 1, "values": 4}
+QUICK_OPTIONS = ["--users", 64, "--cycles", 1, "--values", 3]
+
+
+@pytest.fixture(autouse=True)
+def unfinished(tmp_path, monkeypatch):
+    monkeypatch.setattr(workers.platformdirs, "user_cache_path", lambda name: tmp_path)
+    return tmp_path / "unfinished"
+
+
+@pytest.fixture(scope="module")
+def trial():
+    return sample_trial(participants=9, days=21)
+
+
+@pytest.fixture
+def path(trial, tmp_path):
+    write_trial(trial, tmp_path / "trial.csv")
+    return tmp_path / "trial.csv"
+
+
+def test_the_written_study_keeps_the_teams_protections(trial, path, study, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    result = cli("tune", path, *QUICK_OPTIONS, "--json", "--report", "report.html")
+    written, fitted = load_study("tuned.toml"), fit(trial).to_dict()
+    assert (written.policy.dosage, written.policy.clip) == (study.policy.dosage, study.policy.clip)
+    assert written.policy.gamma == result["parameters"]["gamma"]
+    assert written.prior.effect["intercept"].mean == pytest.approx(fitted["effect"]["intercept"]["estimate"])
+    assert list(result["held_out"]) == ["tuned", "refitted", "untuned", "fixed"]
+    assert sorted(one for fold in result["folds"] for one in fold["held_out"]) == sorted(set(trial.participant))
+    assert "Sweeps of gamma" in (tmp_path / "report.html").read_text()
+    assert "tuned.toml exists" in cli("tune", path, *QUICK_OPTIONS, fails=True)
+
+
+def test_dosage_is_tuned_only_when_asked(trial, study):
+    result = tune(trial, tune_dosage=True, **QUICK)
+    found, dosage = result.final.parameters, result.study.policy.dosage
+    assert len(found) == 6
+    assert (dosage.window, dosage.target) == (found["window"], int(found["target_share"] * found["window"]))
+    assert result.study.policy.clip == study.policy.clip
+
+
+@pytest.mark.parametrize("prior", ["split", "zero"])
+def test_held_out_outcomes_reach_neither_the_search_nor_the_prior(trial, prior):
+    held_out = ["sim1", "sim2", "sim3"]
+    changed = trial.assign(outcome=trial.outcome.mask(trial.participant.isin(held_out), 500 * trial.action))
+    one, other = (tune(table, folds=[held_out], prior=prior, **QUICK) for table in (trial, changed))
+    assert one.folds == other.folds
+    np.testing.assert_array_equal(one.runs["tuned"][0].settings.prior, other.runs["tuned"][0].settings.prior)
+    assert other.runs["tuned"][0].world.coefficients["effect", "intercept"] == pytest.approx(np.log(500.5 / 0.5))
+
+
+def test_each_half_is_replayed_with_the_other_halfs_fit_as_its_prior(trial):
+    (first, first_prior), (second, second_prior) = tune(trial, **QUICK).final.training.worlds
+    assert len(first.crowd.tape.cells) + len(second.crowd.tape.cells) == 9
+    np.testing.assert_allclose(first_prior.effect, list(second.coefficients.values())[8:])
+    np.testing.assert_allclose(second_prior.effect, list(first.coefficients.values())[8:])
+
+
+def test_a_pooled_study_stays_pooled(trial, study):
+    result = tune(trial, revise_study(study, policy={"pooling": True}), cohort=16, heterogeneity=0.1, **QUICK)
+    assert (result.study.policy.pooling, result.study.policy.gamma) == (True, 1)
+    assert result.held_out["refitted"] != result.held_out["refitted_unpooled"]
+
+
+def test_an_interrupted_run_resumes(trial, monkeypatch, unfinished):
+    scored, score, room = [], Training.score, np.inf
+
+    def counting(self, candidates):
+        if len(scored) >= room:
+            raise KeyboardInterrupt
+        scored.extend(candidates)
+        return score(self, candidates)
+
+    monkeypatch.setattr(Training, "score", counting)
+    whole, needed = tune(trial, **QUICK).to_dict(), len(scored)
+    scored.clear()
+    room = needed // 2
+    with pytest.raises(KeyboardInterrupt):
+        tune(trial, **QUICK)
+    scored.clear()
+    room = np.inf
+    assert tune(trial, **QUICK).to_dict() == whole
+    assert 0 < len(scored) < 0.7 * needed
+    assert not list(unfinished.iterdir())
+
+
+def test_dask_workers_give_the_same_result(trial):
+    alone = tune(trial, folds=2, **QUICK)
+    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
+        spread = tune(trial, folds=2, scheduler=cluster.scheduler_address, **QUICK)
+        assert cluster.scheduler.n_tasks > 0
+    assert spread.to_dict() == alone.to_dict()
+    for one, other in zip(spread.final.sweeps, alone.final.sweeps, strict=True):
+        np.testing.assert_array_equal(one.mean, other.mean)
+
+
+def test_compare_runs_every_variant_on_every_fold(path, cli, tmp_path):
+    folds = ["--folds", "sim1,sim2,sim3/sim4,sim5,sim6"]
+    result = cli("compare", path, *folds, *QUICK_OPTIONS, "--cohort", 8, "--json", "--report", tmp_path / "out.html")
+    variants = result["variants"]
+    assert len(variants) == 13
+    assert result["folds"][1] == {"held_out": ["sim4", "sim5", "sim6"]}
+    assert [len(variants[name]["folds"][0]["parameters"]) for name in ("ac fc pc", "ac fc pc pooled", "ac")] == [
+        6,
+        5,
+        3,
+    ]
+    for variant in variants.values():
+        muer = variant["test"]["muer"]
+        assert muer["within"] + muer["between"] == pytest.approx(muer["sd"] ** 2)
+        assert muer["mean"] == pytest.approx(np.mean([fold["test"]["muer"]["mean"] for fold in variant["folds"]]))
+    assert all(f"Table {number}" in (tmp_path / "out.html").read_text() for number in ("6.1", "6.2", "B.1"))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"folds": 10}, "folds is 10"),
+        ({"folds": [[f"sim{number}" for number in range(1, 9)]]}, "leaves 1 of the 9"),
+        ({"sd_cutoff": 0.5}, "sd_cutoff is 0.5"),
+        ({"prior": "flat"}, "prior is 'flat'"),
+    ],
+)
+def test_bad_options_are_named(trial, options, message):
+    with pytest.raises(StepcueError, match=message):
+        compare(trial, **options)
