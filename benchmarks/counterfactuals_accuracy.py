@@ -65,7 +65,7 @@ def scores(trial: LatentFactorTrial, result: Counterfactuals) -> dict[str, float
     }
 
 
-def study(trials: list[LatentFactorTrial]) -> pd.DataFrame:
+def mean_scores(trials: list[LatentFactorTrial]) -> pd.DataFrame:
     rows = [{"method": name, **scores(trial, result)} for trial in trials for name, result in every_method(trial)]
     return pd.DataFrame(rows).groupby("method", sort=False).mean()
 
@@ -92,7 +92,7 @@ def errors() -> None:
     rows, covered = [], []
     for size, seeds, memory in ((64, 6, 1), (128, 3, 1), (256, 2, 1), (512, 1, 1), (128, 3, None), (256, 2, None)):
         trials = [latent_factor_trial(size, size, memory=memory, seed=100 + seed) for seed in range(seeds)]
-        table, reference = study(trials), REFERENCE.loc[size]
+        table, reference = mean_scores(trials), REFERENCE.loc[size]
         error = {**table["error"], "least squares": np.mean([told_the_rank(trial) for trial in trials])}
         texts = {
             name: f"{value:.1f}" + (f" ({reference[name]})" if name in reference else "")
@@ -124,7 +124,7 @@ def coverage() -> None:
     for design in ("bilinear", "nonlinear", "clustered"):
         for noise in (0.1, 0.5):
             for size, seeds in (((64, 64), 6), ((91, 450), 3)):
-                table = study(
+                table = mean_scores(
                     [latent_factor_trial(*size, design=design, noise=noise, seed=200 + k) for k in range(seeds)]
                 )
                 expect(table[list(QUANTITIES)].min(axis=None) >= 92, f"coverage for {design}, {noise}, {size}")

@@ -8,12 +8,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from offline.counterfactual.lowrank import LowRank
 from offline.counterfactual.panel import Fit, Floats, Panel
-from offline.counterfactual.tuning import Holdout, Tuned
+from offline.counterfactual.tuning import METHODS, Holdout, Tuned
 
 # A factor whose variance is below σ² √(NT) / observed cells cannot be told from noise by any method, so it hides
-# in the estimate of σ². The intervals allow for this many of them.
-HIDDEN_FACTORS = 4.0
+# in the estimate of σ². The intervals allow for this many of them, or for half as many as were found if that is more:
+# a long run of factors does not end just where they become too weak to see.
+HIDDEN_FACTORS = 4
 
 
 @dataclass(frozen=True)
@@ -44,9 +46,10 @@ def calibrate(panel: Panel, holdout: Holdout, tuned: dict[str, Tuned], method: s
         fit = tuned[name].held_out
         return mean(squared_errors(name)) / (1 + mean(np.where(fit.neighbours > 0, fit.variance, 0)[own]))
 
-    references = [name for name in tuned if name.endswith("lowrank")]
-    noise = min(bound(name) for name in [method, *references])
-    hidden = noise * min(HIDDEN_FACTORS * np.sqrt(panel.values.size) / panel.count, 1)
+    reference = min((name for name in tuned if METHODS[name].estimator is LowRank), key=bound)
+    noise = min(bound(method), bound(reference))
+    hidden_factors = max(HIDDEN_FACTORS, tuned[reference].setting[0] / 2)
+    hidden = noise * min(hidden_factors * np.sqrt(panel.values.size) / panel.count, 1)
     fit = tuned[method].held_out
     alone = fit.neighbours[own] == 0
     excess = squared_errors(method) - noise * (1 + np.where(alone, 0, fit.variance[own]))

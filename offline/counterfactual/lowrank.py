@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from offline.counterfactual.panel import Estimator, Fit, Floats, Indices, Mask, Setting
+from offline.counterfactual.panel import Estimator, Fit, Floats, Indices, Mask, Panel, Setting
 from policy.compiling import compiled
 
 RANKS = (0, 1, 2, 3, 4, 5, 7, 10, 14, 20, 28)
@@ -39,57 +39,79 @@ class _Side(NamedTuple):
         return np.array([1, 0, *range(2, self.mean.shape[1])])
 
 
+class _Factors(NamedTuple):
+    users: _Side
+    times: _Side
+    noise: float
+
+    @property
+    def estimate(self) -> Floats:
+        return self.users.mean @ self.times.design.T
+
+
 class LowRank(Estimator):
     parameters = ("rank",)
-    stops_early = True
+    nested = True
+
+    def __init__(self, panel: Panel, rows: Indices | None = None) -> None:
+        super().__init__(panel, rows)
+        seen = panel.values[panel.observed]
+        self._centre, self._scale = seen.mean(), seen.std() or 1.0
+        self._mask = panel.observed.astype(float)
+        self._values = (panel.values - self._centre) * self._mask / self._scale
+        self._fitted: dict[int, _Factors] = {}
 
     def grid(self) -> list[list[float]]:
-        return [[rank for rank in RANKS if rank <= min(self.panel.values.shape) // 2]]
+        return [[rank for rank in RANKS if rank <= min(self._mask.shape) // 2]]
 
     def fit(self, setting: Setting, wanted: Mask | None = None) -> Fit:
-        panel, rows = self.panel, self.rows
-        seen = panel.values[panel.observed]
-        centre, scale = seen.mean(), seen.std() or 1.0
-        mask = panel.observed.astype(float)
-        users, times, noise = _factorize((panel.values - centre) * mask / scale, mask, int(setting[0]))
+        users, times, noise = self._factors(int(setting[0]))
+        rows, mask = self.rows, self._mask
         estimate = users.mean[rows] @ times.design.T
         variance = users.moments[rows].reshape(len(rows), -1) @ times.design_moments.T - estimate**2
         neighbours = mask[rows].sum(axis=1, keepdims=True) + mask.sum(axis=0) - 2 * mask[rows]
         variance = np.maximum(variance / noise, 0)
-        return Fit(centre + scale * estimate, neighbours.astype(np.int32), variance, uses_own_cell=True)
+        return Fit(self._centre + self._scale * estimate, neighbours.astype(np.int32), variance, uses_own_cell=True)
+
+    def _factors(self, rank: int) -> _Factors:
+        """Each rank starts from the one below it. Started cold, a weak factor beside a strong one is lost as noise."""
+        if rank not in self._fitted:
+            lower = self._factors(max(one for one in RANKS if one < rank)) if rank else None
+            self._fitted[rank] = _refine(self._values, self._mask, _start(self._values, self._mask, rank, lower))
+        return self._fitted[rank]
 
 
-def _factorize(values: Floats, mask: Floats, rank: int) -> tuple[_Side, _Side, float]:
-    """Both sides, and the noise variance."""
-    count, squares = mask.sum(), np.vdot(values, values)
-    users, times = _start(values, mask, rank)
-    noise, flexibility = 0.5, min((rank + 1) * sum(mask.shape) / count, 1)
-    estimate = np.zeros(mask.shape)
-    for _ in range(MAX_SWEEPS):
-        users, _ = _regress(values, mask, times, users, noise)
-        times, explained = _regress(values.T, mask.T, users, times, noise)
-        noise = max((squares - explained) / count, FLOOR)
-        change, estimate = estimate, users.mean @ times.design.T
-        change -= estimate
-        if np.vdot(change, change) / change.size < TOLERANCE * flexibility * noise:
-            break
-    return users, times, noise
-
-
-def _start(values: Floats, mask: Floats, rank: int) -> tuple[_Side, _Side]:
-    """Plain means for the levels, and for the factors the leading singular vectors of what they leave."""
-    user_level = values.sum(axis=1) / (mask.sum(axis=1) + 1)
-    rest = values - mask * user_level[:, None]
-    time_level = rest.sum(axis=0) / (mask.sum(axis=0) + 1)
-    rest -= mask * time_level
+def _start(values: Floats, mask: Floats, rank: int, lower: _Factors | None) -> _Factors:
+    """Fill the gaps from the `lower` fit. The levels are that matrix's means, and the factors its singular vectors."""
+    rest = values / mask.mean()
+    if lower:
+        rest += lower.estimate * (1 - mask / mask.mean())
+    rest -= (user_level := rest.mean(axis=1))[:, None]
+    rest -= (time_level := rest.mean(axis=0))
     # Subspace iteration. Its start is a constant of the method rather than a choice for a seed to make.
     right = np.random.default_rng(0).standard_normal((mask.shape[1], rank + 4))
     for _ in range(4):
         left = np.linalg.qr(rest @ right).Q
         right = rest.T @ left
     right, singular, turn = np.linalg.svd(right, full_matrices=False)
-    size = np.sqrt(singular[:rank] / mask.mean())
-    return _exactly(user_level, left @ turn[:rank].T * size), _exactly(time_level, right[:, :rank] * size)
+    size = np.sqrt(singular[:rank])
+    users, times = _exactly(user_level, left @ turn[:rank].T * size), _exactly(time_level, right[:, :rank] * size)
+    return _Factors(users, times, (lower.noise if lower else 1) / 2)
+
+
+def _refine(values: Floats, mask: Floats, factors: _Factors) -> _Factors:
+    count, squares = mask.sum(), np.vdot(values, values)
+    flexibility = min((factors.users.mean.shape[1] - 1) * sum(mask.shape) / count, 1)
+    estimate = factors.estimate
+    for _ in range(MAX_SWEEPS):
+        users, _ = _regress(values, mask, factors.times, factors.users, factors.noise)
+        times, explained = _regress(values.T, mask.T, users, factors.times, factors.noise)
+        factors = _Factors(users, times, max((squares - explained) / count, FLOOR))
+        change, estimate = estimate, factors.estimate
+        change -= estimate
+        if np.vdot(change, change) / change.size < TOLERANCE * flexibility * factors.noise:
+            break
+    return factors
 
 
 def _exactly(level: Floats, factors: Floats) -> _Side:

@@ -91,8 +91,8 @@ class Estimator(ABC):
 
     #: The name of each number in a setting.
     parameters: ClassVar[tuple[str, ...]] = ()
-    #: Whether tuning may stop as soon as larger values no longer help, rather than look along the whole grid.
-    stops_early: ClassVar[bool] = False
+    #: Whether each setting of the grid is a larger model that contains the one before.
+    nested: ClassVar[bool] = False
 
     def __init__(self, panel: Panel, rows: Indices | None = None) -> None:
         self.panel = panel

@@ -17,6 +17,7 @@ from offline.counterfactual.panel import Estimator, Fit, Floats, Indices, Mask, 
 ENOUGH_CELLS = 5000  # held out under the rarer action
 ENOUGH_PARTICIPANTS = 200
 PATIENCE = 2  # steps along a parameter that may fail to help
+PARSIMONY = 2e-3  # the share of mean squared error given up for a smaller model
 TIE = 5e-4  # a setting must lower the mean squared error by this share to count as better
 
 
@@ -127,7 +128,7 @@ def _tune(kind: type[Estimator], rounds: list[_Round]) -> Tuned:
         misses = [estimator.fit(setting, one.scored).estimate[one.scored] - one.truth for estimator, one in estimators]
         return float(np.mean(np.concatenate(misses) ** 2))
 
-    setting, errors = _search(error, estimators[0][0].grid(), kind.stops_early)
+    setting, errors = _search(error, estimators[0][0].grid(), kind.nested)
     size = sum(len(one.places) for one in rounds)
     held_out = Fit(np.empty(size), np.empty(size, np.int32), np.empty(size))
     for estimator, one in estimators:
@@ -138,9 +139,12 @@ def _tune(kind: type[Estimator], rounds: list[_Round]) -> Tuned:
 
 
 def _search(
-    error: Callable[[Setting], float], grid: list[list[float]], stops_early: bool
+    error: Callable[[Setting], float], grid: list[list[float]], nested: bool
 ) -> tuple[Setting, dict[Setting, float]]:
-    """Scan the grid's diagonal, then move along one parameter at a time until no move helps."""
+    """Scan the grid's diagonal, then move along one parameter at a time until no move helps.
+
+    Of `nested` models, try larger ones while they help, and take the smallest that does about as well as any.
+    """
     errors: dict[Setting, float] = {}
 
     def walk(path: list[Setting], patience: int | None) -> Setting:
@@ -156,8 +160,10 @@ def _search(
 
     steps = range(max(map(len, grid), default=1))
     diagonal = [tuple(values[min(step, len(values) - 1)] for values in grid) for step in steps]
-    best = walk(diagonal, PATIENCE) if stops_early else walk(diagonal[1::2] or diagonal, None)
-    previous = None
+    if nested:
+        lowest = errors[walk(diagonal, PATIENCE)]
+        return min(setting for setting in errors if errors[setting] <= lowest * (1 + PARSIMONY)), errors
+    best, previous = walk(diagonal[1::2] or diagonal, None), None
     while best != previous:
         previous = best
         for (axis, values), direction in product(enumerate(grid), (-1, 1)):
