@@ -1,0 +1,1 @@
+"""The commands that run a trial. Each module has a click command named `command`."""

@@ -1,0 +1,36 @@
+"""`stepcue audit`"""
+
+from dataclasses import asdict
+
+import click
+
+from common.errors import StepcueError
+from common.output import echo_json, json_option
+from policy import Study
+from service.audit.audit import audit
+from service.commands.options import stored_study_option
+from service.trial.trial import open_trial
+
+
+@click.command()
+@click.option("--participants", metavar="IDS", help="Check only these participants, comma-separated.")
+@stored_study_option
+@json_option
+def command(participants: str | None, study: Study | None, as_json: bool) -> None:
+    """Recompute every posterior, probability and action from the log as it stood at the time.
+
+    Prints what differs, and exits with 1 if anything does. The service can go on meanwhile.
+    """
+    with open_trial(study=study) as trial:
+        found = audit(trial, (participants or "").replace(",", " ").split())
+    checked = (
+        "{decisions:,} decisions, {outcomes:,} outcomes and {posteriors:,} posteriors of {participants:,} participants"
+    )
+    if as_json:
+        echo_json(asdict(found) | {"differences": [difference._asdict() for difference in found.differences]})
+    else:
+        for difference in found.differences:
+            click.echo("participant {}, {}: {}".format(*difference))
+        click.echo(f"Checked {checked.format_map(vars(found))}.{'' if found.differing else ' Nothing differs.'}")
+    if found.differing:
+        raise StepcueError(f"the audit found {found.differing:,} difference{'s' * (found.differing > 1)}")

@@ -1,0 +1,89 @@
+"""Running the app under gunicorn, with the nightly update beside it."""
+
+import gc
+import logging
+import os
+import shutil
+import socket
+import tempfile
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from gunicorn.app.base import BaseApplication
+
+from common.errors import StepcueError
+from service.nightly.schedule import keep_updating
+from service.trial.trial import Trial
+
+# Threads let a worker go on while one request waits for the disk, the database or a slow phone.
+GUNICORN = {
+    "worker_class": "gthread",
+    "threads": 8,
+    "keepalive": 75,  # longer than a proxy's usual 60 s, so that it is the proxy that closes
+    "graceful_timeout": 10,
+    "loglevel": "warning",
+    "control_socket_disable": True,
+}
+
+
+class Gunicorn(BaseApplication):  # type: ignore[misc]
+    """Serves an app that is already loaded, on a socket that is already bound."""
+
+    def __init__(self, app: Any, listener: socket.socket, workers: int, **hooks: Callable[..., Any]) -> None:
+        self.app, self.options = app, {**GUNICORN, "bind": f"fd://{listener.detach()}", "workers": workers, **hooks}
+        super().__init__()
+
+    def load_config(self) -> None:
+        for name, value in self.options.items():
+            self.cfg.set(name, value)
+
+    def load(self) -> Any:
+        return self.app
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise StepcueError(f"cannot listen on {host}, port {port}: {error.strerror}") from None
+
+
+def serve(
+    trial: Trial,
+    listener: socket.socket,
+    *,
+    admin_token: str,
+    rate_limit: int,
+    workers: int,
+    updates: bool,
+    ready: Callable[[], None],
+) -> None:
+    """Serve until a signal ends the process. `ready` is called once, when requests can be made."""
+    master, shared = os.getpid(), Path(tempfile.mkdtemp(prefix="stepcue-"))
+    os.environ["PROMETHEUS_MULTIPROC_DIR"] = str(shared)  # prometheus_client looks at this when it is imported
+
+    from service.api.app import create_app
+    from service.api.telemetry import JsonLines
+
+    def log_as_json(arbiter: Any) -> None:
+        log = logging.getLogger("stepcue")
+        log.setLevel(logging.INFO)
+        for handler in arbiter.log.error_log.handlers:
+            handler.setFormatter(JsonLines())
+            log.addHandler(handler)
+
+    def start_updating(worker: Any) -> None:
+        if updates:
+            threading.Thread(target=keep_updating, args=(trial, shared / "updater.lock"), daemon=True).start()
+
+    try:
+        app = create_app(trial, admin_token, rate_limit)
+        trial.database.close()
+        gc.freeze()  # the workers' collections need never go through what is loaded by now
+        hooks = {"on_starting": log_as_json, "post_worker_init": start_updating, "when_ready": lambda arbiter: ready()}
+        Gunicorn(app, listener, workers, **hooks).run()
+    finally:
+        if os.getpid() == master:
+            shutil.rmtree(shared, ignore_errors=True)

@@ -1,0 +1,15 @@
+"""The randomization. A draw is keyed by its decision point: a phone cannot foresee it, and an auditor can redo it."""
+
+import hashlib
+from datetime import date
+from hmac import HMAC
+
+
+def uniform_draw(secret: bytes, participant: str, when: date, slot: int, fallback: bool = False) -> float:
+    """A number in [0, 1). The action is 1 if it is below the probability.
+
+    It is the top 53 bits of HMAC-SHA256 over `LABEL/participant/YYYY-MM-DD/slot`. The label is `decision`, or
+    `fallback` for the schedule that a phone fetches ahead, which thus tells nothing about live draws.
+    """
+    message = f"{'fallback' if fallback else 'decision'}/{participant}/{when}/{slot}"
+    return (int.from_bytes(HMAC(secret, message.encode(), hashlib.sha256).digest()[:8]) >> 11) / (1 << 53)

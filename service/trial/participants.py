@@ -1,0 +1,79 @@
+"""All that a request needs to know of a participant, in one read."""
+
+import hashlib
+from datetime import date
+from typing import NamedTuple
+
+from sqlalchemy import bindparam, select, true
+
+from service.storage.schema import participants, posteriors, trials
+from service.trial.calendar import local_time
+from service.trial.refusals import NotFound
+from service.trial.trial import Trial
+
+
+class Participant(NamedTuple):
+    """Columns of `participants`, then the trial's study version, then the participant's latest posterior if any."""
+
+    key: int
+    id: str
+    token_hash: bytes
+    timezone: str
+    start_date: date
+    end_date: date | None
+    withdrawal_date: date | None
+    pauses: str
+    revision: int
+    decided_date: date | None
+    decided_slot: int | None
+    sends: bytes
+    sends_since: int
+    posterior_version: int
+    study_version: int
+    posterior_study_version: int | None
+    posterior_last_day: int
+    posterior_numbers: bytes
+
+    def today(self, trial: Trial) -> date:
+        return local_time(self.timezone, trial.clock()).date()
+
+
+LATEST_POSTERIOR = (posteriors.c.participant == participants.c.key) & (
+    posteriors.c.version == participants.c.posterior_version
+)
+_BY_ID = (
+    select(
+        *participants.c[Participant._fields[:-4]],
+        trials.c.study_version,
+        *posteriors.c["study_version", "last_day", "numbers"],
+    )
+    .select_from(participants.join(trials, true()).outerjoin(posteriors, LATEST_POSTERIOR))
+    .where(participants.c.id == bindparam("id"), trials.c.key == 1)
+)
+_BY_TOKEN = select(participants.c.id).where(participants.c.token_hash == bindparam("token_hash"))
+
+
+def find_participant(trial: Trial, id: str) -> Participant | None:
+    rows = trial.database.fetch(_BY_ID, {"id": id})
+    return Participant._make(rows[0]) if rows else None
+
+
+def get_participant(trial: Trial, id: str) -> Participant:
+    if (participant := find_participant(trial, id)) is None:
+        raise not_enrolled(id)
+    return participant
+
+
+def not_enrolled(id: str) -> NotFound:
+    return NotFound(f"participant {id} is not enrolled")
+
+
+def hash_token(token: str) -> bytes:
+    """Only this is stored. Tokens are too random to need a slow hash."""
+    return hashlib.sha256(token.encode()).digest()
+
+
+def token_owner(trial: Trial, token: str) -> str | None:
+    """The id of the participant whose token this is."""
+    rows = trial.database.fetch(_BY_TOKEN, {"token_hash": hash_token(token)})
+    return rows[0][0] if rows else None

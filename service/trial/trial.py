@@ -1,0 +1,146 @@
+"""A database with the study that it was made for."""
+
+import difflib
+import secrets
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pydantic import TypeAdapter
+from sqlalchemy import bindparam, select
+
+from common.errors import StepcueError
+from policy import Observations, Sampler, Study, format_study, load_study, parse_study
+from policy.algorithm import Floats
+from service.settings import read_settings
+from service.storage.connect import connect, no_trial
+from service.storage.database import Database
+from service.storage.schema import studies, trials
+from service.trial.values import Context, context_type
+
+_TRIAL = select(trials.c.secret, trials.c.rehearsal)
+_CURRENT = select(trials.c.study_version)
+_TEXT = select(studies.c.text).where(studies.c.version == bindparam("version"))
+
+
+def as_observations(rows: Sequence[tuple[Any, ...]]) -> Observations:
+    """From one tuple for each observation."""
+    return Observations(*zip(*rows, strict=True)) if rows else Observations([], [], [], [], [], [])
+
+
+@dataclass(frozen=True, eq=False)
+class StudyVersion:
+    """The study as it was first served (number 1), or as an amendment left it."""
+
+    number: int
+    study: Study
+
+    @cached_property
+    def sampler(self) -> Sampler:
+        return Sampler(self.study)
+
+    @cached_property
+    def contexts(self) -> TypeAdapter[Context]:
+        return TypeAdapter(context_type(self.study))
+
+    @cached_property
+    def untaught(self) -> Floats:
+        """What learning starts from: the prior, or under pooling the statistics of no observations."""
+        if self.study.policy.pooling:
+            return self.sampler.statistics(1, as_observations([])).ravel()
+        return self.sampler.prior
+
+    def advance(self, states: ArrayLike, start: list[int], stop: list[int], observations: Observations) -> Floats:
+        """Take posteriors, or under pooling statistics, from time `start` through the observations to time `stop`."""
+        if self.study.policy.pooling:
+            return np.add(states, self.sampler.statistics(len(start), observations))
+        return self.sampler.learn(states, start, stop, observations)
+
+    def state(self, posterior: Any) -> bytes:
+        """What learning goes on from in a row of `posteriors`."""
+        return bytes(posterior.statistics if self.study.policy.pooling else posterior.numbers)
+
+    def time(self, day: int, slot: int) -> int:
+        """A decision point's place on the grid."""
+        return day * self.study.slots_per_day + slot - 1
+
+
+class Trial:
+    """It remembers only what never changes, so any number of processes can each have one."""
+
+    def __init__(self, database: Database, clock: Callable[[], float] = time.time) -> None:
+        if not (rows := database.fetch(_TRIAL, {})):
+            raise no_trial(database)
+        self.database = database
+        self.clock = clock
+        self.secret: bytes = rows[0][0]
+        self.rehearsal: bool = rows[0][1]
+        self._versions: dict[int, StudyVersion] = {}
+
+    def current(self) -> StudyVersion:
+        return self.version(self.database.fetch(_CURRENT, {})[0][0])
+
+    def version(self, number: int) -> StudyVersion:
+        if number not in self._versions:
+            if not (rows := self.database.fetch(_TEXT, {"version": number})):
+                raise StepcueError(f"there is no study version {number}")
+            self._versions[number] = StudyVersion(number, parse_study(rows[0][0], f"stored study version {number}"))
+        return self._versions[number]
+
+
+@contextmanager
+def open_trial(url: str | None = None, study: Study | None = None) -> Iterator[Trial]:
+    """The trial in an existing database, by default that of the settings. A `study` must be the one stored there."""
+    database = connect(url or read_settings().database_url)
+    try:
+        yield _checked(Trial(database), study)
+    finally:
+        database.close()
+
+
+@contextmanager
+def start_trial(url: str, study: Study | None = None, rehearsal: bool = False) -> Iterator[Trial]:
+    """Like `open_trial`, but an empty database gets a new trial, by default of the built-in study."""
+    database = connect(url, create=True)
+    try:
+        if not database.fetch(_TRIAL, {}):
+            _create(database, study or load_study(), rehearsal)
+        trial = Trial(database)
+        if trial.rehearsal != rehearsal:
+            kind, use = ("a rehearsal", "with") if trial.rehearsal else ("a real trial", "without")
+            raise StepcueError(
+                f"{database} holds {kind}: serve it {use} --rehearsal, or set STEPCUE_DATABASE_URL to another database"
+            )
+        yield _checked(trial, study)
+    finally:
+        database.close()
+
+
+def study_difference(stored: Study, given: Study) -> str:
+    """The lines in which two studies differ, as a unified diff. It is empty if they mean the same."""
+    texts = [format_study(study).splitlines() for study in (stored, given)]
+    return "\n".join(difflib.unified_diff(texts[0], texts[1], "stored", "given", n=1, lineterm=""))
+
+
+def _create(database: Database, study: Study, rehearsal: bool) -> None:
+    now = time.time()
+    with database.exclusively(), database.writing() as connection:
+        if connection.scalar(_CURRENT) is None:  # another server may have come first
+            first = {"version": 1, "text": format_study(study), "created_at": now, "activated_at": now}
+            connection.execute(studies.insert(), first)
+            trial = {"key": 1, "secret": secrets.token_bytes(32), "rehearsal": rehearsal, "study_version": 1}
+            connection.execute(trials.insert(), trial)
+
+
+def _checked(trial: Trial, study: Study | None) -> Trial:
+    if study and (difference := study_difference(trial.current().study, study)):
+        raise StepcueError(
+            f"{trial.database} holds a different study. Leave out --study to use that one, "
+            f"or change it with `stepcue amend`.\n{difference}"
+        )
+    return trial

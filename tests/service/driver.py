@@ -1,0 +1,84 @@
+"""The app in this process, with a clock that tests set, and short ways to call it."""
+
+from datetime import UTC, date, datetime, timedelta
+
+import pandas as pd
+from sqlalchemy import text
+
+from service.api.app import create_app
+from service.trial.export import export
+from tests.service.servers import ADMIN_TOKEN
+
+START = date(2031, 3, 3)
+
+
+def on(day):
+    """The date `day` days after `START`."""
+    return START + timedelta(days=int(day))
+
+
+class Driver:
+    def __init__(self, trial, folder, **options):
+        self.trial, self.folder = trial, folder
+        self.app = create_app(trial, ADMIN_TOKEN, **options)
+        self.client = self.app.test_client()
+        self.set_clock(0)
+
+    def set_clock(self, day, hour=12):
+        """To an hour, in UTC, of the date `on(day)`."""
+        now = datetime.combine(on(day), datetime.min.time(), UTC).timestamp() + 3600 * hour
+        self.trial.clock = lambda: now
+
+    def call(self, method, path, body=None, token=ADMIN_TOKEN, status=None, **options):
+        """The reply's JSON. Its status must be `status`, or by default a success."""
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        options = options if body is None else options | {"json": body}
+        self.reply = self.client.open(path, method=method, headers=headers, **options)
+        assert self.reply.status_code in ([status] if status else range(200, 300)), self.reply.text
+        return self.reply.get_json(silent=True)
+
+    def enrol(self, id="ann", timezone="UTC", start=0, end=None, **options):
+        """Returns the token."""
+        body = {"timezone": timezone, "start_date": str(on(start)), "end_date": None if end is None else str(on(end))}
+        return self.call("PUT", f"/v1/participants/{id}", body, **options).get("token")
+
+    def put(self, id, day, slot, what, body, **options):
+        return self.call("PUT", f"/v1/participants/{id}/decisions/{on(day)}/{slot}{what}", body, **options)
+
+    def decide(self, id="ann", day=0, slot=1, available=True, context=None, **options):
+        return self.put(id, day, slot, "", {"available": available, "context": context or {}}, **options)
+
+    def outcome(self, id="ann", day=0, slot=1, value=100, **options):
+        return self.put(id, day, slot, "/outcome", {"value": value}, **options)
+
+    def fall_back(self, id="ann", day=0, slot=1, available=True, context=None, **options):
+        """Follow the schedule at one point, and report it."""
+        schedule = self.call("GET", f"/v1/participants/{id}/fallback?start={on(day)}&days=1")
+        action = schedule["decisions"][slot - 1]["action"] if available else 0
+        body = {"available": available, "context": context or {}, "study_version": schedule["study_version"]}
+        return self.put(id, day, slot, "/fallback", body | {"action": action}, **options)
+
+    def update(self, through=None, **options):
+        return self.call("POST", "/v1/updates", {"through": None if through is None else str(on(through))}, **options)
+
+    def play(self, people, outcomes=True, updates=True):
+        """Send rows such as `plain.random_rows` makes, given by participant, with an update after each day."""
+        inputs = self.trial.current().study.inputs
+        for day, rows in pd.concat(people, names=["participant"]).reset_index(level=0).groupby("day"):
+            for row in rows.to_dict("records"):
+                context = {name: row[name] for name in inputs if not pd.isna(row.get(name))}
+                self.decide(row["participant"], day, row["slot"], bool(row["available"]), context)
+                if outcomes and not pd.isna(row["outcome"]):
+                    self.outcome(row["participant"], day, row["slot"], row["outcome"])
+            if updates:
+                self.update(day)
+
+    def export(self):
+        export(self.trial, self.folder / "export.parquet")
+        return pd.read_parquet(self.folder / "export.parquet")
+
+    def sql(self, statement, **values):
+        """Look at the database, or tamper with it, behind the service's back."""
+        with self.trial.database.writing() as connection:
+            result = connection.execute(text(statement), values)
+            return [tuple(row) for row in result] if result.returns_rows else result.rowcount
