@@ -25,13 +25,16 @@ CANDIDATE = revise_study(
     policy={"dosage": {"window": 35, "target": 10, "strength": 0.1}},
 )
 # name: (the feature tested, shared coefficients, the size of each participant's own)
-SCENARIOS = {
+NOTHING_PERSONAL = {
     "No effect": (None, {}, {}),
     "The same effect for all": (None, HEARTSTEPS | {"intercept": 0.5}, {}),
-    "Own effects of ±0.5": (None, {}, {"intercept": 0.5}),
-    "Own effects of ±1": (None, {}, {"intercept": 1}),
     "Location: no part, own effects of ±1": ("other_location", {"study_day": -0.25}, {"intercept": 1}),
     "Location: the same part for all": ("other_location", {"other_location": 0.5}, {"intercept": 0.5}),
+}
+PERSONAL = {
+    "Own effects of ±0.5": (None, {}, {"intercept": 0.5}),
+    "Own effects of ±1": (None, {}, {"intercept": 1}),
+    "Own effects of ±2": (None, {}, {"intercept": 2}),
     "Location: own parts of ±1": ("other_location", {}, {"other_location": 1}),
 }
 
@@ -59,7 +62,7 @@ def coverage(population: pd.DataFrame, study: Study, participants: int, trials: 
 
 def reports(population: pd.DataFrame, scenario: str, study: Study, participants: int, trials: int) -> pd.Series:
     """How often `personalization` finds more than chance, and personalization; and the share of participants named."""
-    feature, shared, own = SCENARIOS[scenario]
+    feature, shared, own = (NOTHING_PERSONAL | PERSONAL)[scenario]
     world = World.of(population, shared, own)
     results = (
         personalization(world.trial(study, participants, seed), study, feature=feature, reruns=99, seed=seed)
@@ -101,7 +104,7 @@ def speed() -> pd.DataFrame:
         for label, policy in (("", STUDY), (", pooled", POOLED)):
             write_study(policy, study)
             write_trial(world.trial(policy, 91, 0), table)
-            command_cost("personalization", table, "--study", study, "--reruns", 39)  # compiles
+            command_cost("personalization", table, "--study", study, "--reruns", 99)  # compiles
             for command in ("personalization", "evaluate"):
                 rows[f"stepcue {command}, 91 × 450{label}"] = command_cost(command, table, "--study", study)
         command_cost("sample-trial", table, "--participants", 10_000, "--days", 90)
@@ -124,13 +127,13 @@ def main() -> None:
         title = f"Coverage of 95% intervals over {trials:,} adaptive trials, by participants"
         print_table(title, pd.concat(columns, axis=1, keys=designs), "{:.1%}")
     if "personalization" in options.parts:
-        runs = {
-            (name, "37"): (name, STUDY, 37, trials // 2 if index else trials) for index, name in enumerate(SCENARIOS)
-        }
-        runs["No effect", "91"] = ("No effect", STUDY, 91, trials // 2)
-        runs |= {(name, "37 pooled"): (name, POOLED, 37, trials // 5) for name in list(SCENARIOS)[:3]}
-        found = Parallel(-1)(delayed(reports)(population, *run) for run in runs.values())
-        table = pd.DataFrame(found, [f"{name} ({size}; {run[-1]:,} trials)" for (name, size), run in runs.items()])
+        runs = [(name, POOLED, 37, trials // 10) for name in ("No effect", "Own effects of ±1")]
+        runs += [("No effect", STUDY, 37, trials), ("No effect", STUDY, 91, trials // 2)]
+        runs += [(name, STUDY, 37, trials // 2) for name in NOTHING_PERSONAL if name != "No effect"]
+        runs += [(name, STUDY, 37, trials // 10) for name in PERSONAL]
+        found = Parallel(-1)(delayed(reports)(population, *run) for run in runs)
+        labels = [f"{name} ({n}{' pooled' * (study is POOLED)}; {count:,} trials)" for name, study, n, count in runs]
+        table = pd.DataFrame(found, labels)
         print_table("What personalization reports at the 5% level, with 99 reruns", table, "{:.1%}")
     if "speed" in options.parts:
         print_table("Time and memory; commands read CSV, and personalization makes 2 × 500 reruns", speed(), "{:.2f}")

@@ -13,7 +13,7 @@ from policy import load_study
 
 def _probabilities(ctx: click.Context, param: click.Parameter, value: tuple[str, ...]) -> list[float]:
     texts = options.comma_separated(ctx, param, value) or ()
-    return [click.FloatRange(0, 1).convert(text, param, ctx) for text in texts]
+    return [click.FloatRange(0, 1)(text, param, ctx) for text in texts]
 
 
 @click.command("evaluate")

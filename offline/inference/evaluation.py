@@ -12,7 +12,7 @@ from common.errors import StepcueError
 from common.progress import progress
 from offline.inference.clusters import ClusteredRegression, Floats, cluster_starts
 from offline.inference.intervals import t_table
-from offline.inference.reruns import available_points, follow
+from offline.inference.reruns import MAX_MISMATCH, available_points, follow, pooling_variance
 from offline.inference.scale import rewards, scale_name
 from offline.results.result import Result
 from offline.tables.cells import header_key
@@ -86,19 +86,28 @@ def evaluate(
         for name, probability in fixed.items():
             sums[name] = log.sums(name, np.full(log.rows, probability))
             advance(1)
+        shared = dict.fromkeys([*sums, *studies], 0.0)  # the variance that pooling adds to each policy's value
+        ran = []
         for name, candidate in studies.items():
-            own = follow(points if candidate is study else as_trial(points, candidate), candidate, seed)
+            checked = points if candidate.inputs == (study and study.inputs) else as_trial(points, candidate)
+            own = follow(checked, candidate, seed)
             sums[name] = log.sums(name, own.probability[log.used])
+            if candidate.policy.pooling:
+                shared[name] = pooling_variance(checked, candidate, log.effect_at_every_point(), seed)
+            if own.mismatch <= MAX_MISMATCH:
+                ran.append(name)
+                shared[LOGGED] = max(shared[LOGGED], shared[name])
             advance(1)
 
     values, differences = {}, {}
     for estimator in ESTIMATORS:
-        ran = _ratio(*sums[LOGGED][estimator])
+        logged = _ratio(*sums[LOGGED][estimator])
         for name, policy in sums.items():
             estimate = _ratio(*policy[estimator])
-            values[estimator, name] = _jackknife(estimate)
+            values[estimator, name] = _jackknife(estimate, shared[name])
             if name != LOGGED:
-                differences[estimator, name] = _jackknife(estimate - ran)
+                apart = 0 if name in ran else shared[name] + shared[LOGGED]
+                differences[estimator, name] = _jackknife(estimate - logged, apart)
     people = len(log.starts) - 1
     overlap = {name: policy["overlap"] for name, policy in sums.items()}
     return Evaluation(
@@ -108,6 +117,7 @@ def evaluate(
         study=study,
         rows=log.rows,
         participants=people,
+        explained=bool(ran or np.ptp(log.probability) < SAME_PROBABILITY),
     )
 
 
@@ -134,17 +144,13 @@ class _Log:
         self.baseline, self.effect = self._cross_fit(points, study)
 
     def _cross_fit(self, points: pd.DataFrame, study: Study | None) -> tuple[Floats, Floats]:
-        positions = np.flatnonzero(self.used)
-        split = len(study.prior.baseline) if study else 1
+        names = ["intercept", *(study.features if study else ())]
+        parts = [list(terms) for _, terms in study.prior] if study else [names, names]
+        table = feature_table(points, study).to_numpy() if study else np.ones((len(points), 1))
+        positions, split = np.flatnonzero(self.used), len(parts[0])
 
         def features(part: slice) -> Floats:
-            if study is None:
-                return np.ones((len(positions[part]), 2))
-            rows = positions[part]
-            table = feature_table(
-                points.iloc[rows[0] : rows[-1] + 1], study, [*study.prior.baseline, *study.prior.effect]
-            )
-            return np.asarray(table.to_numpy()[rows - rows[0]])
+            return np.asarray(table[positions[part]][:, [names.index(term) for terms in parts for term in terms]])
 
         def rows(part: slice) -> Floats:
             block = np.column_stack([features(part), self.reward[part]])
@@ -158,6 +164,12 @@ class _Log:
             terms = features(part) * np.repeat(without[people], np.diff(self.starts)[people], axis=0)
             baseline[part], effect[part] = terms[:, :split].sum(axis=1), terms[:, split:].sum(axis=1)
         return baseline, effect
+
+    def effect_at_every_point(self) -> Floats:
+        """The model's effect, and 0 at points without an outcome, which count in no mean."""
+        effect = np.zeros(len(self.used))
+        effect[self.used] = self.effect
+        return effect
 
     def sums(self, name: str, target: Floats) -> dict[str, Any]:
         """For each estimator, each participant's part of its numerator and denominator."""
@@ -194,13 +206,14 @@ def _ratio(numerators: Floats, denominators: NDArray[Any]) -> Floats:
     return np.asarray((numerators.sum() - np.append(0, numerators)) / (denominators.sum() - np.append(0, denominators)))
 
 
-def _jackknife(estimates: Floats) -> tuple[float, float]:
-    return estimates[0], estimates[1:].std() * np.sqrt(len(estimates) - 2)
+def _jackknife(estimates: Floats, more_variance: float) -> tuple[float, float]:
+    return estimates[0], np.sqrt(estimates[1:].var() * (len(estimates) - 2) + more_variance)
 
 
 def _table(estimates: dict[tuple[str, str], tuple[float, float]], people: int) -> pd.DataFrame:
     estimate, se = np.array(list(estimates.values())).T
-    index = pd.MultiIndex.from_tuples(estimates, names=["estimator", "policy"])
+    levels = [list(ESTIMATORS), list(dict.fromkeys(name for _, name in estimates))]
+    index = pd.MultiIndex(levels, np.divmod(np.arange(len(estimates)), len(levels[1])), names=["estimator", "policy"])
     return t_table(estimate, se, people - 1).drop(columns="t").set_axis(index)
 
 
@@ -218,6 +231,7 @@ class Evaluation(Result):
     study: Study | None
     rows: int
     participants: int
+    explained: bool  # whether the log is that of a fixed probability or of one of the studies
 
     @property
     def conclusion(self) -> str:
@@ -272,6 +286,11 @@ class Evaluation(Result):
             notes.append(
                 f"The policy 'study' is {self.study.name!r}, learning from the log night by night. A study file that "
                 "was fitted or tuned on this same trial looks better here than it would be."
+            )
+        if not self.explained:
+            notes.append(
+                "No study file given reproduces the logged probabilities. If the trial pooled, give its own file too "
+                "(--candidate): the intervals need it to allow for what participants taught each other."
             )
         if len(thin := self.policies.index[self.policies["effective_rows"] < THIN_OVERLAP * self.rows]):
             notes.append(f"The log says little about {_joined(thin)}: a few rows carry it, so its interval is rough.")

@@ -13,7 +13,7 @@ from common.progress import progress
 from offline.inference.clusters import Floats
 from offline.inference.intervals import p_text
 from offline.inference.ranks import Ranks, rank_scores
-from offline.inference.reruns import available_points, crowd_of, follow, tape_of
+from offline.inference.reruns import MAX_MISMATCH, available_points, crowd_of, follow, tape_of
 from offline.inference.scale import rewards
 from offline.replay.crowd import Crowd
 from offline.replay.engine import TOTALS, WHOLE_EFFECT
@@ -26,10 +26,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 LEVEL = 0.05
-MIN_RERUNS = 39
+MIN_RERUNS = 99
 MAX_SCORES = 20_000_000
-# Late outcomes, fallback decisions and time zones leave a real log a little off its replay; another policy is far off.
-MAX_MISMATCH = 0.02
 # A participant's own fit is drawn toward the cohort's by this many rows' worth, which matters only where they have few.
 RIDGE_ROWS = 1.0
 
@@ -80,8 +78,7 @@ def personalization(
     ran = revise_study(study, policy={"clip": (fixed, fixed)}) if fixed else study
     with progress("Rerunning the sampler"):
         followed = follow(points, ran, seed)
-        mismatch = float(np.abs(followed.probability - points["probability"]).mean())
-        if mismatch > MAX_MISMATCH:
+        if (mismatch := followed.mismatch) > MAX_MISMATCH:
             raise StepcueError(
                 f"the study {study.name!r} is not the policy that ran: its probabilities differ from the logged ones "
                 f"by {mismatch:.3f} on average. Give the trial's own study file with --study and, if it pooled, the "
@@ -191,7 +188,7 @@ class Personalization(Result):
     @property
     def discoveries(self) -> list[str]:
         """The participants whose scores are beyond chance, at a false discovery rate of 5%."""
-        return list(self.scores.query(f"q <= {LEVEL}").index)
+        return list(self.own.index[self.against_none.participants["q"].to_numpy() <= LEVEL])
 
     @property
     def conclusion(self) -> str:
@@ -240,7 +237,7 @@ class Personalization(Result):
         notes = [
             f"A score is the posterior probability that {claim}, averaged over a participant's points; "
             "share is how often it was above one half. Of the reruns without that effect, 95% score from null_low to "
-            f"null_high. A participant stands out at q ≤ {LEVEL}, and from the others at q_shared ≤ {LEVEL}. The reruns "
+            f"null_high. One stands out at q ≤ {LEVEL}, and from the others at q_shared ≤ {LEVEL}. The reruns "
             "keep each participant's contexts, so they assume that suggestions have no delayed effects."
         ]
         if self.fixed_probability:

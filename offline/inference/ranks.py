@@ -24,19 +24,17 @@ def rank_scores(real: Floats, reruns: Floats, *, relative: bool = False) -> Rank
     """Rank one score in (0, 1) for each participant among `reruns`, of shape (reruns, participants).
 
     The real trial is treated just as a rerun is throughout, so under the null its p-values are exact. If `relative`,
-    what all of a run's participants have in common is taken out first.
+    what all of a run's participants have in common counts for nothing.
     """
     runs = ndtri(np.vstack([real, reruns]).clip(1e-12, 1 - 1e-12))
     runs -= runs.mean(axis=0)
-    if relative:
-        runs -= runs.mean(axis=1, keepdims=True)
-    sd = runs.std(axis=0)
-    z = np.divide(runs, sd, out=np.zeros_like(runs), where=sd > TIE)
+    common = runs.mean(axis=1, keepdims=True)  # under pooling, this swamps the differences between participants
+    apart = _standardized(runs - common)
+    z = apart if relative else _standardized(runs)
     size = np.abs(z)
 
-    # All may lean one way, many may stand out a little, or one a lot: take the rarest, and rank that in its turn.
-    spread = (z**2).mean(axis=1)
-    signs = (np.abs(runs.mean(axis=1)), spread, size.max(axis=1))
+    # All may lean one way, many may differ a little, or one a lot: take the rarest, and rank that in its turn.
+    signs = [(apart**2).mean(axis=1), np.abs(apart).max(axis=1)] + ([] if relative else [np.abs(common[:, 0])])
     rarity = np.min([_share_at_least(sign, sign) for sign in signs], axis=0)
     cohort = float((rarity <= rarity[0]).mean())
 
@@ -56,7 +54,12 @@ def rank_scores(real: Floats, reruns: Floats, *, relative: bool = False) -> Rank
         "p": (size >= size[0] - TIE).mean(axis=0),
         "q": q.clip(cohort, 1),  # nobody is named unless the cohort's test passes
     }
-    return Ranks(pd.DataFrame(table), cohort, spread)
+    return Ranks(pd.DataFrame(table), cohort, (z**2).mean(axis=1))
+
+
+def _standardized(runs: Floats) -> Floats:
+    sd = runs.std(axis=0)
+    return np.asarray(np.divide(runs, sd, out=np.zeros_like(runs), where=sd > TIE))
 
 
 def _share_at_least(values: Floats, among: Floats) -> Floats:

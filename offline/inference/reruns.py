@@ -10,10 +10,14 @@ from common.errors import StepcueError
 from offline.inference.clusters import Floats
 from offline.inference.scale import rewards
 from offline.replay.crowd import Crowd
+from offline.replay.engine import TOTALS
 from offline.replay.tape import Tape, record
 from policy import Sampler, Study
 
 TRACED_AT_ONCE = 256  # participants
+# Late outcomes, fallback decisions and time zones leave a real log a little off its replay; another policy is far off.
+MAX_MISMATCH = 0.02
+JACKKNIFE_GROUPS = 8
 
 
 class Followed(NamedTuple):
@@ -22,6 +26,7 @@ class Followed(NamedTuple):
     probability: Floats
     effect: Floats
     coefficients: Floats
+    mismatch: float  # the mean distance from the logged probabilities
 
 
 def available_points(trial: pd.DataFrame) -> pd.DataFrame:
@@ -60,7 +65,29 @@ def follow(points: pd.DataFrame, study: Study, seed: int) -> Followed:
         channels = (trace.channels["probability"], trace.channels["estimate"])
         parts.append(np.column_stack([*channels, trace.coefficients[:, : settings.effects]]))
     columns = np.concatenate(parts)
-    return Followed(columns[:, 0], columns[:, 1], columns[:, 2:])
+    return Followed(
+        columns[:, 0],
+        columns[:, 1],
+        columns[:, 2:],
+        float(np.abs(columns[:, 0] - points["probability"].to_numpy()).mean()),
+    )
+
+
+def pooling_variance(points: pd.DataFrame, study: Study, effect: Floats, seed: int) -> float:
+    """How much a pooled policy's mean gain varies from cohort to cohort through what participants teach each other.
+
+    Clustering by participant misses this. Each of a few groups is left out in turn, and the policy follows the log
+    again; the jackknife is over the change in everybody else's probabilities, times the `effect` at each point.
+    """
+    crowd = crowd_of(tape_of(points, study, effect), study, seed=seed, logged=True, own_dosage=True)
+    settings, regret = Sampler(study).settings, TOTALS.index("expected_regret")
+    whole, groups, changes = crowd.play(settings)[:, regret], min(JACKKNIFE_GROUPS, len(crowd.sources)), []
+    for group in range(groups):
+        others = crowd.sources[crowd.sources % groups != group]
+        changes.append(
+            (crowd.play(settings, others)[others, regret] - whole[others]).sum() / crowd.decisions[others].sum()
+        )
+    return float((groups - 1) * np.var(changes))
 
 
 def _days_behind(points: pd.DataFrame) -> Any:

@@ -64,7 +64,7 @@ class Cells:
 
     def find(self, name: str) -> str | None:
         """The header that spells `name`, exactly if one does, else in another case or with other punctuation."""
-        headers = list(self.frame.columns)
+        headers = self.frame.columns.tolist()
         found = [h for h in headers if h == name] or [h for h in headers if header_key(h) == header_key(name)]
         if len(found) > 1:
             raise StepcueError(f"{self.source} has {len(found)} columns named {name}; expected one")
@@ -77,13 +77,14 @@ class Cells:
             if (found := self.find(header)) is not None:
                 names.setdefault(found, name)
         displaced = [name for name in names.values() if name in self.frame and name not in names]
-        self.frame = self.frame.drop(columns=displaced).rename(columns=names)
+        if any(header != name for header, name in names.items()):
+            self.frame = self.frame.drop(columns=displaced).rename(columns=names)
 
     def discard(self, *names: str) -> None:
-        """Give back the memory of columns that have been read."""
-        _ = self._mark  # they may be the only ones that show it
-        self.frame = self.frame.drop(columns=list(names), errors="ignore")
-        if len(self.frame) > _BLOCK:
+        """Give back the memory of a large table's columns once they have been read."""
+        if len(self.frame) > _BLOCK * 10:
+            _ = self._mark  # they may be the only ones that show it
+            self.frame = self.frame.drop(columns=list(names), errors="ignore")
             pa.default_memory_pool().release_unused()
 
     def require(self, names: Iterable[str], advice: str = "") -> None:

@@ -16,22 +16,24 @@ BATCH_ROWS = 1 << 18
 def source_matrix(trial: pd.DataFrame, study: Study, terms: Iterable[str] | None = None) -> NDArray[np.float64]:
     """The array that `Features.compute` takes: a column for each of `study.sources`, with a level as its index.
 
-    `trial` must have been checked against `study`. It needs the columns behind `terms` (by default, every feature);
-    any other input that it lacks is missing throughout.
+    `trial` must have been checked against `study`. Only the sources behind `terms` (by default, every feature) are
+    needed, and the rest are left missing.
     """
-    for term in study.features if terms is None else terms:
-        if term in study.features and (name := study.features[term].input) not in trial:
-            raise StepcueError(
-                f"the trial has no column {name}, which the study {study.name!r} needs for its feature {term}; "
-                f"give the trial's own study file with --study, or --column {name}=HEADER"
-            )
+    inputs = {study.features[t].input: t for t in (study.features if terms is None else terms) if t in study.features}
     sources = np.full((len(trial), len(study.sources)), np.nan)
     for index, (name, source) in enumerate(study.sources.items()):
-        if name in trial and source.levels:
+        if name not in inputs:
+            continue
+        if name not in trial:
+            raise StepcueError(
+                f"the trial has no column {name}, which the study {study.name!r} needs for its feature {inputs[name]}; "
+                f"give the trial's own study file with --study, or --column {name}=HEADER"
+            )
+        if source.levels:
             codes, levels = pd.factorize(trial[name])
             sources[:, index] = np.array([*map(source.levels.index, levels), np.nan])[codes]
-        elif name in trial:
-            sources[:, index] = trial[name]
+        else:
+            sources[:, index] = trial[name].to_numpy()
     return sources
 
 

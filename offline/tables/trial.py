@@ -1,6 +1,7 @@
 """The trial table: one checked row for each decision point."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -111,7 +112,7 @@ def _checked(cells: Cells, study: Study | None, advice: str = "") -> pd.DataFram
         _measure(cells, "outcome", Input(range=study.outcome.range)) if study else cells.numbers("outcome")
     )
     cells.discard(*COLUMNS)
-    for name in cells.frame.columns[~cells.frame.columns.duplicated(keep=False)]:
+    for name in [name for name, times in Counter(cells.frame.columns).items() if times == 1 and name not in COLUMNS]:
         declared = study.inputs.get(name) if study else None
         table[name] = (
             cells.guessed(name) if declared is None else (_measure if declared.range else _level)(cells, name, declared)

@@ -27,7 +27,7 @@ def test_scores_against_bayesian_regression(adaptive, feature):
         mean = covariance @ (prior / 0.1 + design[past].T @ own["outcome"][past] / 7.35)
         direction = np.r_[np.zeros(8), [0, 0, 1, 0] if feature else context]
         chances.append(norm.cdf(direction @ mean / np.sqrt(direction @ covariance @ direction)))
-    scores = personalization(adaptive, STUDY, feature=feature, reruns=39).scores
+    scores = personalization(adaptive, STUDY, feature=feature, reruns=99).scores
     assert scores.loc["4", ["score", "share"]].tolist() == pytest.approx(
         [np.mean(chances), np.mean(np.array(chances) > 0.5)]
     )
@@ -74,12 +74,12 @@ def test_size_and_power(population, scenario, beyond_chance, personalized):
 
 def test_only_the_policy_that_ran_is_rerun(world, adaptive):
     pooled = world.trial(POOLED, 20, seed=0)
-    result = personalization(pooled, POOLED, reruns=39)
+    result = personalization(pooled, POOLED, reruns=99)
     assert result.pooled
     assert result.mismatch < 1e-9
     for trial, study in ((pooled, STUDY), (adaptive, POOLED)):
         with pytest.raises(StepcueError, match="is not the policy that ran"):
-            personalization(trial, study, reruns=39)
+            personalization(trial, study, reruns=99)
 
 
 def test_a_pooled_cohort_learns_by_the_calendar(adaptive):
@@ -94,10 +94,10 @@ def test_a_pooled_cohort_learns_by_the_calendar(adaptive):
 
 
 def test_the_seed_fixes_the_result_whatever_the_batches(adaptive, monkeypatch):
-    first = personalization(adaptive, STUDY, reruns=50, seed=3).to_dict()
+    first = personalization(adaptive, STUDY, reruns=99, seed=3).to_dict()
     monkeypatch.setattr("offline.replay.crowd.GROUP", 70)
-    assert personalization(adaptive, STUDY, reruns=50, seed=3).to_dict() == first
-    assert personalization(adaptive, STUDY, reruns=50, seed=4).to_dict() != first
+    assert personalization(adaptive, STUDY, reruns=99, seed=3).to_dict() == first
+    assert personalization(adaptive, STUDY, reruns=99, seed=4).to_dict() != first
 
 
 def test_the_command_on_a_trial_with_fixed_randomization(cli, tmp_path):
