@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from importlib.resources import files
 from pathlib import Path
 
@@ -24,8 +25,6 @@ STUDY = str(files("policy") / "heartsteps.toml")
 
 
 def _nsquared(name: str, outcome: Floats, observed: Mask, thresholds: tuple[float, ...]) -> tuple[Floats, float]:
-    import warnings
-
     from nsquared import col_col, dr_nn, row_row
 
     imputer = {"user": row_row, "time": col_col, "dr": dr_nn}[name](*thresholds, is_percentile=False)
@@ -51,10 +50,9 @@ def _compared(name: str, outcome: Floats, observed: Mask, thresholds: tuple[floa
     difference = np.abs(fit.estimate - theirs)[cells].max()
     if not difference < 1e-10:
         sys.exit(f"{name} differs from nsquared by {difference} on a {outcome.shape} panel")
-    return (
-        f"| {name} | {thresholds[0]} | {np.median(fit.neighbours):.0f} | {their_seconds:.2f} s | {seconds * 1e3:.1f} ms "
-        f"| {their_seconds / seconds:,.0f} | {difference:.0e} on {cells.sum():,} cells |"
-    )
+    sizes = f"{thresholds[0]} | {np.median(fit.neighbours):.0f}"
+    times = f"{their_seconds:.1f} s | {seconds * 1e3:.1f} ms | {their_seconds / seconds:,.0f}"
+    return f"| {name} | {sizes} | {times} | {difference:.0e} on {cells.sum():,} cells |"
 
 
 def peer() -> None:

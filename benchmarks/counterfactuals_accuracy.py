@@ -5,6 +5,7 @@ python -m benchmarks.counterfactuals_accuracy [errors] [coverage] [support] [rea
 
 import sys
 from collections.abc import Iterator
+from itertools import count, product
 from pathlib import Path
 
 import click
@@ -15,6 +16,7 @@ import offline
 from offline.counterfactual import Counterfactuals, LatentFactorTrial, latent_factor_trial
 from offline.counterfactual.estimation import CHOICES, compare
 from offline.counterfactual.logged import ACTIONS, Logged
+from offline.counterfactual.simulation import DESIGNS
 from policy import load_study
 
 PARTS = ("errors", "coverage", "support", "real")
@@ -93,7 +95,7 @@ def errors() -> None:
     for size, seeds, memory in ((64, 6, 1), (128, 3, 1), (256, 2, 1), (512, 1, 1), (128, 3, None), (256, 2, None)):
         trials = [latent_factor_trial(size, size, memory=memory, seed=100 + seed) for seed in range(seeds)]
         table, reference = mean_scores(trials), REFERENCE.loc[size]
-        error = {**table["error"], "least squares": np.mean([told_the_rank(trial) for trial in trials])}
+        error = {**table["error"], "least squares": np.median([told_the_rank(trial) for trial in trials])}
         texts = {
             name: f"{value:.1f}" + (f" ({reference[name]})" if name in reference else "")
             for name, value in error.items()
@@ -111,7 +113,10 @@ def errors() -> None:
         for name in ("user", "dr"):
             expect(memory is None or error[name] <= 1.15 * reference[name], f"error of {name} at {size}")
         expect(size != 256 or error["auto"] <= error["dr"] / 2, "auto has half of DR-NN's error")
-    show("Mean squared error × 1000 on unobserved cells, with the reference in brackets", pd.DataFrame(rows))
+    show(
+        "Mean squared error × 1000 on unobserved cells (reference in brackets; least squares is a median)",
+        pd.DataFrame(rows),
+    )
     columns = ["N = T", "memory", "lowest", "highest", "the talk's interval, user-NN"]
     show(
         "Coverage (%) there, over all methods and `control`, `treated` and `effect`",
@@ -121,27 +126,25 @@ def errors() -> None:
 
 def coverage() -> None:
     rows = []
-    for design in ("bilinear", "nonlinear", "clustered"):
-        for noise in (0.1, 0.5):
-            for size, seeds in (((64, 64), 6), ((91, 450), 3)):
-                table = mean_scores(
-                    [latent_factor_trial(*size, design=design, noise=noise, seed=200 + k) for k in range(seeds)]
-                )
-                expect(table[list(QUANTITIES)].min(axis=None) >= 92, f"coverage for {design}, {noise}, {size}")
-                expect(table["averages"].min() >= 92, f"coverage of averages for {design}, {noise}, {size}")
-                texts = {
-                    name: f"{min(one.control, one.treated):.0f}, {one.effect:.0f} ({one.width:.2f}, {one.effect_width:.2f})"
-                    for name, one in table.iterrows()
-                }
-                averages = f"{table['averages'].min():.0f} ({table.at['auto', 'averages_width']:.2f})"
-                rows.append(
-                    {"design": design, "noise": noise, "panel": "{} × {}".format(*size), **texts, "averages": averages}
-                )
+    seeds = count(200)
+    for design, noise, (size, trials) in product(DESIGNS, (0.1, 0.5), (((64, 64), 6), ((91, 450), 4))):
+        table = mean_scores(
+            [latent_factor_trial(*size, design=design, noise=noise, seed=next(seeds)) for _ in range(trials)]
+        )
+        expect(table[[*QUANTITIES, "averages"]].min(axis=None) >= 92, f"coverage for {design}, {noise}, {size}")
+        row = {"design": design, "noise": noise, "panel": "{} × {}".format(*size)}
+        for name, one in table.iterrows():
+            covered = f"{min(one.control, one.treated):.0f}, {one.effect:.0f}"
+            row[name] = f"{covered} ({one.width:.2f}, {one.effect_width:.2f})"
+        rows.append(row | {"averages": f"{table['averages'].min():.0f} ({table.at['auto', 'averages_width']:.2f})"})
     show(
         "Coverage (%) of the worse of `control` and `treated`, and of `effect`, with their mean widths in brackets. "
         "For participants' averages: the lowest coverage of any method, and the width under `auto`",
         pd.DataFrame(rows),
     )
+    table = mean_scores([latent_factor_trial(100, 100, factors=12, noise=0.5, seed=seed) for seed in range(3)])
+    lowest = table[list(QUANTITIES)].min(axis=None)
+    print(f"\nThe known limit, 12 barely detectable factors (100 × 100, noise 0.5): {lowest:.0f}% at worst.")
 
 
 def support(trials: int = 40) -> None:

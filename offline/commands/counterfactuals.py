@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import click
+import pyarrow as pa
 
 from common.output import json_option
 from offline.commands.options import (
@@ -66,6 +67,7 @@ def command(
     if len(set(paths)) < len(paths):
         raise click.UsageError("TRIAL, --out, --averages and --report must be different files")
     logged = Logged.from_trial(select_participants(read_trial(trial, study, columns=columns), participants), study)
+    pa.default_memory_pool().release_unused()  # Arrow would keep the size of the file, unused, to the end
     if focus:
         check_focus(logged, focus, trajectories)  # before the work, not after it
     result = analyse(logged, method, seed)

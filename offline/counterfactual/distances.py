@@ -53,7 +53,7 @@ def nearest(panel: Panel, rows: Indices, cap: int) -> Candidates:
         squares = magnitude * (1 - ROUNDING) - 2 * (first[block] @ first.T)
         overlap[np.arange(len(block)), block] = 0  # no row is its own neighbour
         distance = _ratio(squares, overlap)
-        order = distance.argsort(axis=1)[:, : shape[1]]
+        order = _smallest(distance, shape[1])
         found.other[start : start + step] = order
         found.squares[start : start + step] = np.take_along_axis(squares, order, axis=1)
         found.overlap[start : start + step] = np.take_along_axis(overlap, order, axis=1)
@@ -63,3 +63,11 @@ def nearest(panel: Panel, rows: Indices, cap: int) -> Candidates:
 def _ratio(squares: Floats, overlap: Floats) -> Floats:
     """Infinite for two rows that share no observed column."""
     return np.divide(squares, overlap, out=np.full_like(squares, np.inf), where=overlap > 0)
+
+
+def _smallest(distance: Floats, count: int) -> Indices:
+    """The columns of each row's `count` smallest distances, in rising order."""
+    if 2 * count >= distance.shape[1]:
+        return distance.argsort(axis=1)[:, :count]
+    near = distance.argpartition(count, axis=1)[:, :count]
+    return np.take_along_axis(near, np.take_along_axis(distance, near, axis=1).argsort(axis=1), axis=1)

@@ -32,7 +32,8 @@ class _Side(NamedTuple):
     def design_moments(self) -> Floats:
         """The second moments in that order, flattened."""
         size = self.mean.shape[1]
-        return self.moments.reshape(-1, size * size).take((self._order[:, None] * size + self._order).ravel(), axis=1)
+        places: Indices = np.add.outer(self._order * size, self._order).ravel()
+        return self.moments.reshape(-1, size * size)[:, places]
 
     @property
     def _order(self) -> Indices:

@@ -83,7 +83,8 @@ class Fit:
         if not self.uses_own_cell:
             return self.estimate
         leverage = np.minimum(self.variance, 0.5) * panel.observed
-        return np.subtract(self.estimate, (panel.values - self.estimate) * leverage / (1 - leverage))
+        estimate: Floats = self.estimate - (panel.values - self.estimate) * leverage / (1 - leverage)
+        return estimate
 
 
 class Estimator(ABC):
