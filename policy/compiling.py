@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast, overload
 
@@ -15,13 +16,15 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Full fastmath would assume that there are no NaNs, and NaN is how a missing value is written.
 OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
 
-# Numba notices an edit only to a function's own file. These are inlined elsewhere, so they name the cache's folder.
-_INLINED = ("compiling.py", "lanes.py", "normal.py", "algorithm.py", "features.py", "population.py")
-_SOURCE = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.iterdir()) if path.name in _INLINED)
-_CACHE = Path(
-    os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("stepcue"),
-    hashlib.sha256(_SOURCE).hexdigest()[:16],
-)
+
+@cache
+def _cache_folder(package: Path) -> str:
+    """Numba notices an edit only to a function's own file, so the folder is named for all that it may draw on."""
+    source = b"".join(
+        path.read_bytes() for home in (Path(__file__).parent, package) for path in sorted(home.glob("*.py"))
+    )
+    root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("stepcue")
+    return str(Path(root, hashlib.sha256(source).hexdigest()[:16]))
 
 
 @overload
@@ -31,12 +34,12 @@ def compiled(**options: Any) -> Callable[[Function], Function]: ...
 def compiled(function: Function | None = None, /, **options: Any) -> Any:
     """Compile on first call and keep the result on disk. It releases the GIL, so threads can share out the work.
 
-    Use it bare, or with options that replace those of `OPTIONS`.
+    It may call compiled functions of its own package and of `policy`. Use it bare, or with options that replace those of `OPTIONS`.
     """
     if function is None:
         return lambda function: compiled(function, **options)
     dispatcher = numba.njit(**OPTIONS | options)(function)
-    usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_CACHE)
+    usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _cache_folder(Path(function.__code__.co_filename).parent)
     with suppress(RuntimeError):  # with nowhere to write, each process compiles for itself
         dispatcher.enable_caching()
     numba.config.CACHE_DIR = usual

@@ -31,7 +31,7 @@ class Features:
         self.names = ["intercept", *study.features]
         sources = study.sources
         self.width = len(sources)
-        self._codes: dict[str, dict[Any, float]] = {
+        self._codes: dict[str, dict[Any, Any]] = {
             name: {level: float(index) for index, level in enumerate(spec.levels or ())}
             | dict.fromkeys([None, *spec.missing], math.nan)
             for name, spec in study.inputs.items()
@@ -51,7 +51,7 @@ class Features:
             dtype=float,
         ).reshape(-1, 7)
 
-    def encode(self, day: int, slot: int, context: Mapping[str, Any]) -> list[float]:
+    def encode(self, day: int, slot: int, context: Mapping[str, Any]) -> list[Any]:
         """One decision point's sources, from a context that has been validated."""
         return [day, slot, *[codes.get(value := context.get(name), value) for name, codes in self._codes.items()]]
 

@@ -72,7 +72,7 @@ class Crowd:
         return totals
 
     def trace(self, settings: Settings, users: Integers | None = None) -> Trace:
-        """Play users (by default all; under pooling, whole cohorts) and keep every decision, at about 400 bytes each."""
+        """Play users (by default all; under pooling, whole cohorts) and keep every decision, 400 bytes each."""
         users = np.arange(len(self.sources)) if users is None else np.asarray(users, dtype=np.int64)
         steps, width = self.tape.cells.shape[1], len(CHANNELS) + len(settings.terms)
         totals, values, owners, times = np.empty((len(self.sources), len(TOTALS))), [], [], []
@@ -101,7 +101,9 @@ class Crowd:
         deviations[: len(self.deviations)] = self.deviations
         period = self.update_every * self.tape.slots_per_day
         low, high = map(float, self.limits)
-        return Rules(self.seed, period, low, high, deviations, self.logged, self.own_dosage, self.probe)
+        return Rules(
+            self.seed, period, bool(self.cohort), low, high, deviations, self.logged, self.own_dosage, self.probe
+        )
 
     def _cohorts(self, users: Integers) -> list[Integers]:
         size = self.cohort or len(users)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from offline.replay.draws import deviation, uniform, user_key
 from offline.replay.tape import ACTION, BASELINE, EFFECT, FEATURES, PROBABILITY, TIME, Tape
 from policy.algorithm import (
     Floats,
@@ -18,7 +19,7 @@ from policy.algorithm import (
     row,
     send_probability,
 )
-from policy.compiling import compiled, inlined
+from policy.compiling import compiled
 from policy.lanes import WIDTH, batches, gather, lanes, where
 from policy.normal import normal_cdf
 from policy.population import estimate, personalize
@@ -35,43 +36,13 @@ class Rules(NamedTuple):
 
     seed: int
     period: int  # decision points between batch updates
+    pooled: bool
     best_low: float  # the limits of the best possible policy, against which regret is counted
     best_high: float
     deviations: Floats  # for each feature, the SD of a user's own deviation in its effect coefficient
     logged: bool  # take the logged actions and probabilities, and only report what the policy would have done
     own_dosage: bool  # with `logged`, let dosage count the policy's own draws rather than the logged actions
     probe: int  # `favoured` sums the posterior probability that this effect term, or the whole effect, is above 0
-
-
-@inlined
-def _mix(bits: np.uint64) -> np.uint64:
-    """The SplitMix64 finalizer (Steele, Lea and Flood 2014)."""
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> np.uint64(31))
-
-
-@inlined
-def _advance(key: int, counter: int) -> int:
-    return np.int64(_mix(np.uint64(key) + np.uint64(counter) * np.uint64(0x9E3779B97F4A7C15)))  # type: ignore[return-value]
-
-
-@inlined
-def user_key(seed: int, user: int) -> int:
-    return _advance(_advance(seed, 1), user)
-
-
-@inlined
-def uniform(key: int, time: int) -> float:
-    """The draw behind a user's action at a time. It is keyed, so no batch, thread or candidate can change it."""
-    return (_advance(key, time) & (2**53 - 1)) * 2.0**-53
-
-
-@inlined
-def deviation(key: int, feature: int) -> float:
-    """A user's own standard normal number for a feature, by Box and Muller's method."""
-    radius = math.sqrt(-2.0 * math.log(1.0 - uniform(key, -2 * feature - 1)))
-    return radius * math.cos(2.0 * math.pi * uniform(key, -2 * feature - 2))
 
 
 class Batch(NamedTuple):
@@ -97,9 +68,9 @@ def seat(settings: Settings, tape: Tape, rules: Rules, users: Integers, sources:
         for feature, sd in enumerate(rules.deviations):
             batch.traits[1 + feature, lane] = sd * deviation(batch.keys[lane], feature) if sd else 0.0
         steps = max(steps, tape.lengths[sources[user]])
-    learned, totals = lanes(batch.learned), lanes(batch.totals)
+    posterior, totals = lanes(batch.known if rules.pooled else batch.learned), lanes(batch.totals)
     for entry, value in enumerate(settings.prior):
-        learned[entry] = value
+        posterior[entry] = value
     for total in range(_TOTALS):
         totals[total] = 0.0
     return steps
@@ -112,12 +83,10 @@ def play(
     rules: Rules,
     batch: Batch,
     decays: Floats,
-    start: int,
-    stop: int,
-    pooled: bool,
+    steps: range,
     trace: Floats,
 ) -> None:
-    """Decide steps `start` to `stop` for a batch. `decays[n]` is γⁿ; `trace` may be empty.
+    """Decide some steps for a batch. `decays[n]` is γⁿ; `trace` may be empty.
 
     Outcomes are observed as they come, but reach decisions only when `known` is refreshed after a night. That is
     Algorithm 1's batch update, with no second pass over the day.
@@ -126,16 +95,16 @@ def play(
     sent, totals, traced = lanes(batch.sent), lanes(batch.totals), lanes(trace)
     features, f, spread = lanes(batch.scratch[0]), lanes(batch.scratch[1]), lanes(batch.scratch[2])
     draws = batch.scratch[3]
-    _, steps, columns = tape.cells.shape
+    _, length, columns = tape.cells.shape
     terms = len(settings.terms)
     needed = terms if len(trace) else settings.effects
-    cells, times = traits[0] * (steps * columns), traits[0] * tape.earliest.shape[1]
+    cells, times = traits[0] * (length * columns), traits[0] * tape.earliest.shape[1]
     for lane in range(WIDTH):
         draws[1, lane] = lane
     each_lane = lanes(draws)[1]
     clock = night = 0.0 * cells
 
-    for step in range(start, stop):
+    for step in steps:
         cell = step * columns
         time, effect = gather(tape.cells, cell + TIME, cells), gather(tape.cells, cell + EFFECT, cells)
         for feature, sd in enumerate(rules.deviations):
@@ -151,10 +120,10 @@ def play(
             drift(settings, learned, terms, decay)
             drift(settings, known, needed, decay)
             clock = time
-        if not pooled:
+        if not rules.pooled:
             for entry in range(row(needed)):
                 known[entry] = where(time >= night, learned[entry], known[entry])
-            night = (math.floor(time / rules.period) + 1.0) * rules.period
+            night = (math.floor((time + 0.5) * (1.0 / rules.period)) + 1.0) * rules.period
 
         dosage = 0.0 * time
         if settings.strength:
@@ -192,7 +161,7 @@ def play(
             totals[5] += where(live, normal_cdf(mean / math.sqrt(max(variance, 1e-300))), 0.0)
 
         regressors(settings, features, action, centre, f)
-        if pooled:
+        if rules.pooled:
             accumulate(settings, learned, f, reward)
         else:
             observe(settings, learned, f, reward, spread)
@@ -236,7 +205,7 @@ def play_alone(
     for index in range(len(trace)):
         seated = users[index * WIDTH : (index + 1) * WIDTH]
         steps = seat(settings, tape, rules, seated, sources, batch)
-        play(settings, tape, rules, batch, decays, np.int64(0), steps, np.bool_(False), trace[index])
+        play(settings, tape, rules, batch, decays, range(steps), trace[index])
         report(batch, seated, totals)
 
 
@@ -257,21 +226,12 @@ def play_together(
     cohort = [new_batch(settings, tape, rules, statistics[i], posteriors[i]) for i in range(len(trace))]
     for index, batch in enumerate(cohort):
         steps = max(steps, seat(settings, tape, rules, users[index * WIDTH : (index + 1) * WIDTH], sources, batch))
-    statistics[:] = 0.0
     needed = len(settings.terms) if trace.size else settings.effects
     for start in range(0, steps, rules.period):
-        personalize(settings, estimate(settings, statistics, len(users), np.zeros(0)), statistics, needed, posteriors)
+        if statistics[:, size].any():  # until there is something to pool, everyone has the study's prior
+            population = estimate(settings, statistics, len(users), np.zeros(0))
+            personalize(settings, population, statistics, needed, posteriors)
         for index, batch in enumerate(cohort):
-            play(
-                settings,
-                tape,
-                rules,
-                batch,
-                decays,
-                start,
-                min(start + rules.period, steps),
-                np.bool_(True),
-                trace[index],
-            )
+            play(settings, tape, rules, batch, decays, range(start, min(start + rules.period, steps)), trace[index])
     for index, batch in enumerate(cohort):
         report(batch, users[index * WIDTH : (index + 1) * WIDTH], totals)

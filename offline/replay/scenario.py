@@ -51,6 +51,7 @@ class Scenario:
         truth = true_rewards(points, trial if truth_from is None else truth_from, study, self.truth)
         tape = record(points, study, truth.baseline, truth.effect)
         cohort = self.cohort or (len(tape.cells) if study.policy.pooling else 1)
+        names = ["intercept", *study.features]
         random = np.random.default_rng([self.seed, part])
         crowd = Crowd(
             tape,
@@ -59,6 +60,6 @@ class Scenario:
             cohort=cohort if study.policy.pooling else None,
             update_every=self.update_every,
             limits=study.policy.clip,
-            deviations=self.heterogeneity * np.isin(["intercept", *study.features], list(study.prior.effect)),
+            deviations=np.array([self.heterogeneity * (name in study.prior.effect) for name in names], dtype=float),
         )
         return World(crowd, study, truth.coefficients)

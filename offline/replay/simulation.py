@@ -64,7 +64,7 @@ class Simulation(Result):
         return [
             "MUER and MUAR are a user's mean expected and actual regret, against the best policy within the study's "
             "clip limits. If the study's prior was fitted on these participants, it starts out knowing the answer: "
-            "`stepcue tune` reports held-out results."
+            "the tune command reports held-out results."
         ]
 
     def figures(self) -> Iterator[tuple[str, "Figure"]]:

@@ -90,7 +90,7 @@ class Comparison(Result):
             ),
             "Variance of MUER (Table 6.1)": variances("muer"),
             "Variance of MUAR (Table 6.2)": variances("muar"),
-            "Tuned parameters and MUER by fold (Table B.1)": by_fold,
+            "Tuned parameters and MUER by fold (Table B.1)": by_fold.rename(columns=lambda c: c.replace("_", " ")),
         }
 
     def notes(self) -> list[str]:

@@ -68,9 +68,10 @@ class Tuning(Result):
     def notes(self) -> list[str]:
         kept = "clip limits" if self.final.training.tune_dosage else "clip limits and dosage feedback"
         return [
-            "`refitted` is the study with only its prior mean fitted on the training participants, and is the fair "
-            "comparison: if the study file was itself fitted on this trial, `untuned` has seen the held-out answers. "
-            f"`fixed` sends with probability {self.runs['fixed'][0].settings.low:g}. The tuned study keeps your {kept}."
+            "The policy “refitted” is the study with only its prior mean fitted on the training participants. It is "
+            "the fair comparison: a study file that was fitted on this trial has seen the held-out answers. "
+            f"Fixed randomization sends with probability {self.runs['fixed'][0].settings.low:g}.",
+            f"The tuned study keeps your {kept}.",
         ]
 
     def figures(self) -> Iterator[tuple[str, "Figure"]]:

@@ -90,7 +90,7 @@ class Experiment:
         return Tuned(training.study_for(best, training.fit), free, sweeps, training, best)
 
     def test(self, fold: Fold, study: Study, variant: Variant, policy: Study) -> Run:
-        """Run `policy` on the held-out participants, in a world whose truth has the terms of `study`, fitted on them."""
+        """Run `policy` on the held-out participants. The truth has the terms of `study`, and is fitted on them."""
         return Run.of(self.plan.scenario.world(fold.held_out, study), variant.settings(policy))
 
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from offline.replay import engine
+from offline.replay.draws import deviation, uniform, user_key
 from offline.replay.runs import Run
 from offline.replay.scenario import Scenario
 from offline.tables.trial import as_trial
@@ -47,7 +47,7 @@ def test_every_lane_follows_plain_numpy(study, seed, gamma, centering, window, u
     for user in (seed % 32, 34):
         rows = lived(trial, crowd, trace, user)
         np.testing.assert_allclose(rows.probability, plain.probabilities(study, rows, update_every), rtol=0, atol=1e-10)
-        draws = [engine.uniform(engine.user_key(crowd.seed, user), time) for time in rows.time]
+        draws = [uniform(user_key(crowd.seed, user), time) for time in rows.time]
         np.testing.assert_array_equal(rows.action, draws < rows.probability)
         best = np.where(rows.effect > 0, 0.8, 0.1)
         assert run.muer[user] == pytest.approx(np.mean((best - rows.probability) * rows.effect))
@@ -86,6 +86,8 @@ def test_a_pooled_cohort_is_decided_as_the_nightly_job_would(study):
         observations = Observations(seen.owner, seen.time, sources[past], seen.action, seen.probability, seen.outcome)
         statistics = sampler.statistics(35, observations)
         posteriors = pooled_posteriors(sampler, estimate_population(sampler, statistics), statistics)
+        if day == 0:
+            posteriors[:] = sampler.prior
         now = rows[today]
         dosage = [
             rows.action[(rows.owner == o) & rows.time.between(t - 6, t - 1)].sum()
@@ -105,9 +107,9 @@ def test_results_do_not_depend_on_how_users_are_grouped(study, pooling):
 
 
 def test_draws_are_uniform_and_deviations_normal():
-    keys = [engine.user_key(seed, user) for seed in range(20) for user in range(150)]
-    draws = np.array([[engine.uniform(key, time) for time in range(100)] for key in keys])
+    keys = [user_key(seed, user) for seed in range(20) for user in range(150)]
+    draws = np.array([[uniform(key, time) for time in range(100)] for key in keys])
     assert stats.kstest(draws.ravel(), "uniform").pvalue > 0.01
     for one, next_one in ((draws[1:], draws[:-1]), (draws[:, 1:], draws[:, :-1])):
         assert abs(np.corrcoef(one.ravel(), next_one.ravel())[0, 1]) < 0.006
-    assert stats.kstest([engine.deviation(key, term) for key in keys for term in range(8)], "norm").pvalue > 0.01
+    assert stats.kstest([deviation(key, term) for key in keys for term in range(8)], "norm").pvalue > 0.01

@@ -1,0 +1,82 @@
+"""Replay on one core beside bayesianbandits, and the thesis's whole experiment on every core."""
+
+from pathlib import Path
+
+import click
+import numpy as np
+from bayesianbandits import NormalRegressor
+from threadpoolctl import threadpool_limits
+
+from benchmarks.measuring import best_seconds, command_cost, data_option, show
+from offline import read_trial, sample_trial
+from offline.replay.crowd import Crowd
+from offline.replay.scenario import Scenario
+from offline.replay.tape import BASELINE, EFFECT, FEATURES, TIME
+from offline.reward.model import small_model
+from policy import Sampler, load_study, revise_study
+from policy.algorithm import Settings
+
+PEER_USERS = 40
+USERS = 10_000
+
+
+def peer_rate(crowd: Crowd, settings: Settings) -> float:
+    """Decisions a second with one regressor for each user, and one `sample` and one `partial_fit` a day."""
+    users = []
+    for source in crowd.sources[:PEER_USERS]:
+        cells = crowd.tape.cells[source, : crowd.tape.lengths[source]]
+        cells = cells[~np.isnan(cells[:, BASELINE])]
+        days = np.split(cells, np.flatnonzero(np.diff(cells[:, TIME] // crowd.tape.slots_per_day)) + 1)
+        users.append([(day[:, FEATURES + settings.terms], day[:, BASELINE], day[:, EFFECT]) for day in days])
+    of_effect = np.arange(len(settings.terms)) < settings.effects
+
+    def replay() -> None:
+        for seed, days in enumerate(users):
+            model = NormalRegressor(10, 1 / settings.noise_variance, learning_rate=settings.gamma, random_state=seed)
+            for terms, baseline, effect in days:
+                sent = model.sample(terms * of_effect)[0] > 0
+                model.partial_fit(terms * (sent[:, None] | ~of_effect), baseline + sent * effect)
+
+    return sum(len(day[0]) for days in users for day in days) / best_seconds(replay)
+
+
+@click.group()
+def main() -> None:
+    pass
+
+
+@main.command()
+@data_option
+def peer(data: Path) -> None:
+    study = load_study()
+    real, many = read_trial(data / "thesis.csv", study), sample_trial(participants=5000)
+    rows = []
+    for name, trial, policy in [
+        ("Full model, 37 participants", real, study),
+        ("γ = 0.9", real, revise_study(study, policy={"gamma": 0.9})),
+        ("Small model", real, small_model(study)),
+        ("5,000 synthetic participants", many, study),
+    ]:
+        crowd, settings = Scenario(users=USERS).world(trial, study).crowd, Sampler(policy).settings
+        with threadpool_limits(1):
+            ours = crowd.decisions.sum() / best_seconds(lambda: crowd.play(settings), repeats=9)  # noqa: B023
+            theirs = peer_rate(crowd, settings)
+        rates = {"Stepcue": f"{ours / 1e6:.0f} million", "bayesianbandits": f"{theirs:,.0f}"}
+        rows.append({"Replay": name, **rates, "Ratio": f"{ours / theirs:,.0f}"})
+    show("Decisions a second on one core", rows)
+
+
+@main.command()
+@data_option
+def commands(data: Path) -> None:
+    rows = []
+    for name, *options in (["simulate"], ["simulate", "--users", "1000000"], ["compare"]):
+        cost = command_cost(name, data / "thesis.csv", *options)
+        rows.append(
+            {"Command": " ".join([name, *options]), "Seconds": f"{cost.seconds:.1f}", "MB": f"{cost.megabytes:.0f}"}
+        )
+    show("On thesis.csv", rows)
+
+
+if __name__ == "__main__":
+    main()

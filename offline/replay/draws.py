@@ -1,0 +1,38 @@
+"""The replay's random numbers. They are keyed by seed, user and time, so no batch, thread or policy changes them."""
+
+import math
+
+import numpy as np
+
+from policy.compiling import inlined
+
+
+@inlined
+def _mix(bits: np.uint64) -> np.uint64:
+    """The SplitMix64 finalizer (Steele, Lea and Flood 2014)."""
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
+
+
+@inlined
+def _advance(key: int, counter: int) -> int:
+    return np.int64(_mix(np.uint64(key) + np.uint64(counter) * np.uint64(0x9E3779B97F4A7C15)))  # type: ignore[return-value]
+
+
+@inlined
+def user_key(seed: int, user: int) -> int:
+    return _advance(_advance(seed, 1), user)
+
+
+@inlined
+def uniform(key: int, time: int) -> float:
+    """The draw behind a user's action at a time."""
+    return (_advance(key, time) & (2**53 - 1)) * 2.0**-53
+
+
+@inlined
+def deviation(key: int, feature: int) -> float:
+    """A user's own standard normal number for a feature, by Box and Muller's method."""
+    radius = math.sqrt(-2.0 * math.log(1.0 - uniform(key, -2 * feature - 1)))
+    return radius * math.cos(2.0 * math.pi * uniform(key, -2 * feature - 2))
