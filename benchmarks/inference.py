@@ -15,6 +15,7 @@ from joblib import Parallel, delayed
 from benchmarks.tables import command_cost, print_table
 from benchmarks.worlds import HEARTSTEPS, POOLED, STUDY, World
 from offline import effect, evaluate, personalization, sample_trial, write_trial
+from offline.tables.writing import write_frame
 from policy import Study, revise_study, write_study
 
 POPULATION = 500
@@ -89,6 +90,19 @@ def dense_effect(trial: pd.DataFrame) -> tuple[float, float]:
     return coefficients[-1], (bread @ meat @ bread)[-1, -1] ** 0.5
 
 
+def like_an_export(trial: pd.DataFrame) -> pd.DataFrame:
+    """As wide as a real export, with probabilities of full length. It serves for timing only."""
+    return trial.assign(
+        probability=trial["probability"] * np.random.default_rng(0).uniform(0.2, 1.3, len(trial)),
+        date=pd.array([str(np.datetime64("2024-01-01") + day) for day in range(90)]).take(trial["day"].to_numpy()),
+        reason=pd.array(["unavailable", "randomized"]).take(trial["available"].to_numpy()),
+        delivered=trial["action"],
+        dosage=trial["day"] % 20,
+        study_version=1,
+        posterior_version=trial["day"],
+    )
+
+
 def speed() -> pd.DataFrame:
     rows, trial = {}, sample_trial(participants=1000, days=90)
     for name, run in (
@@ -107,7 +121,7 @@ def speed() -> pd.DataFrame:
             command_cost("personalization", table, "--study", study, "--reruns", 99)  # compiles
             for command in ("personalization", "evaluate"):
                 rows[f"stepcue {command}, 91 × 450{label}"] = command_cost(command, table, "--study", study)
-        command_cost("sample-trial", table, "--participants", 10_000, "--days", 90)
+        write_frame(like_an_export(sample_trial(participants=10_000, days=90)), table)
         command_cost("init", study, "--force")
         terms = ("--control", "steps_prev_30min,location", "--moderator", "day")
         rows["stepcue effect, 10,000 × 450"] = command_cost("effect", table, "--study", study, *terms)

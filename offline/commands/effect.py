@@ -52,7 +52,7 @@ def command(
 ) -> None:
     """Estimate what a suggestion did to the next outcome in TRIAL: the causal excursion effect."""
     result = effect(
-        read_trial(trial, study, columns=columns),
+        read_trial(trial, study, columns=columns, others=[*(controls or ()), *(moderators or ())]),
         study,
         controls=controls or (),
         moderators=moderators or (),

@@ -55,11 +55,13 @@ def command(
 ) -> None:
     """Estimate the mean outcome that other policies would have had in TRIAL, against the one that ran."""
     study = load_study(study_path) if study_path else None
+    studies = {str(path): load_study(path) for path in candidates}
+    inputs = [name for each in (study or load_study(), *studies.values()) for name in each.inputs]
     result = evaluate(
-        read_trial(trial, study, columns=columns),
+        read_trial(trial, study, columns=columns, others=["date", *inputs]),
         study,
         probabilities=probabilities,
-        candidates={str(path): load_study(path) for path in candidates},
+        candidates=studies,
         participants=participants,
         seed=seed,
     )

@@ -47,7 +47,7 @@ def command(
     """Fit the study's reward model to TRIAL by least squares."""
     if out and out.exists() and out.samefile(trial):
         raise click.BadParameter(f"{out} is the trial table", param_hint="--write-study")
-    result = fit(read_trial(trial, study, columns=columns), study, participants=participants, model=model)
+    result = fit(read_trial(trial, study, columns=columns, others=()), study, participants=participants, model=model)
     if out:
         write_study(result.to_study(), out)
     options.present(result, as_json, report)

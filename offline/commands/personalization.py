@@ -31,5 +31,5 @@ def command(
     as_json: bool,
 ) -> None:
     """Test whether what the sampler learned about each participant of TRIAL is more than chance."""
-    table = read_trial(trial, study, columns=columns)
+    table = read_trial(trial, study, columns=columns, others=["date"])
     options.present(personalization(table, study, feature=feature, reruns=reruns, seed=seed), as_json, report)

@@ -29,6 +29,9 @@ FIXED = (0.3, 0.6)
 MIN_PARTICIPANTS = 3
 MIN_EFFECTIVE_ROWS = 20
 THIN_OVERLAP = 0.05
+# The same outcomes move an estimate and steer a pooled policy. One trial cannot show how closely, so this is set by
+# simulation: intervals for differences covered 92% at 0 and 97% at 1.
+POOLING_CORRELATION = 0.5
 SAME_PROBABILITY = 1e-6  # as a table saved to six decimals would show it
 
 
@@ -206,8 +209,10 @@ def _ratio(numerators: Floats, denominators: NDArray[Any]) -> Floats:
     return np.asarray((numerators.sum() - np.append(0, numerators)) / (denominators.sum() - np.append(0, denominators)))
 
 
-def _jackknife(estimates: Floats, more_variance: float) -> tuple[float, float]:
-    return estimates[0], np.sqrt(estimates[1:].var() * (len(estimates) - 2) + more_variance)
+def _jackknife(estimates: Floats, pooling: float) -> tuple[float, float]:
+    """The estimate and its standard error, with the variance that pooling adds."""
+    own = estimates[1:].var() * (len(estimates) - 2)
+    return estimates[0], np.sqrt(own + pooling + 2 * POOLING_CORRELATION * np.sqrt(own * pooling))
 
 
 def _table(estimates: dict[tuple[str, str], tuple[float, float]], people: int) -> pd.DataFrame:

@@ -263,8 +263,11 @@ class Personalization(Result):
             "Each participant's real score, against the middle 95% of their reruns without the effect.",
             scores_against_reruns(self.scores, LEVEL),
         )
-        for ranks, null in (
-            (self.against_none, "with the effect removed"),
-            (self.against_shared, "with it shared by all"),
-        ):
-            yield f"How unusual the cohort's scores are, among reruns {null}.", among_reruns(ranks.spread)
+        yield (
+            "How far the cohort leans one way, among reruns with the effect removed.",
+            among_reruns(self.against_none.lean, "Participants' mean z-score"),
+        )
+        yield (
+            "How much participants differ, among reruns with the effect shared by all.",
+            among_reruns(self.against_shared.spread, "Participants' mean squared z-score"),
+        )

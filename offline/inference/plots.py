@@ -15,6 +15,7 @@ def intervals(table: pd.DataFrame, x_label: str, y_label: str) -> Figure:
     axes.axvline(0, color="grey", linewidth=0.8)
     axes.hlines(rows, table["low"], table["high"])
     axes.plot(table["estimate"], rows, "o")
+    axes.locator_params(axis="x", nbins=5)
     axes.set_yticks(rows, table.index)
     axes.set_ylim(len(table) - 0.5, -0.5)
     return figure
@@ -43,9 +44,9 @@ def scores_against_reruns(scores: pd.DataFrame, level: float) -> Figure:
     return figure
 
 
-def among_reruns(runs: NDArray[np.float64]) -> Figure:
+def among_reruns(runs: NDArray[np.float64], x_label: str) -> Figure:
     """The first value against a histogram of the rest."""
-    figure, axes = plot("Mean squared z-score of the participants", "Reruns")
+    figure, axes = plot(x_label, "Reruns")
     axes.hist(runs[1:], bins=30, color="0.75", label="Reruns")
     axes.axvline(runs[0], color=COLOURS[1], label="The real trial")
     figure.legend(loc="outside upper center", ncols=2)

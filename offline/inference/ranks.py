@@ -13,10 +13,11 @@ TIE = 1e-9
 
 class Ranks(NamedTuple):
     """`participants` has `null_low`, `null_median` and `null_high` (the middle 95% of reruns), `percentile`, `z`, `p`
-    and `q`. `spread` is the cohort's mean of z², in the real trial and then in each rerun."""
+    and `q`. `lean` and `spread` are the cohort's means of z and of z², in the real trial and then in each rerun."""
 
     participants: pd.DataFrame
     p: float
+    lean: Floats
     spread: Floats
 
 
@@ -54,7 +55,7 @@ def rank_scores(real: Floats, reruns: Floats, *, relative: bool = False) -> Rank
         "p": (size >= size[0] - TIE).mean(axis=0),
         "q": q.clip(cohort, 1),  # nobody is named unless the cohort's test passes
     }
-    return Ranks(pd.DataFrame(table), cohort, (z**2).mean(axis=1))
+    return Ranks(pd.DataFrame(table), cohort, z.mean(axis=1), (z**2).mean(axis=1))
 
 
 def _standardized(runs: Floats) -> Floats:

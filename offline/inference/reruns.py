@@ -1,5 +1,6 @@
 """Putting a real trial's participants through the replay engine."""
 
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from offline.inference.scale import rewards
 from offline.replay.crowd import Crowd
 from offline.replay.engine import TOTALS
 from offline.replay.tape import Tape, record
+from offline.tables.trial import participant_starts
 from policy import Sampler, Study
 
 TRACED_AT_ONCE = 256  # participants
@@ -55,13 +57,10 @@ def follow(points: pd.DataFrame, study: Study, seed: int) -> Followed:
     Its dosage counts its own suggestions, whose draws agree with the logged ones: where it gives the logged
     probabilities, it sends just what was sent.
     """
-    crowd, settings = (
-        crowd_of(tape_of(points, study), study, seed=seed, logged=True, own_dosage=True),
-        Sampler(study).settings,
-    )
-    size, parts = crowd.cohort or TRACED_AT_ONCE, []
-    for first in range(0, len(crowd.sources), size):
-        trace = crowd.trace(settings, crowd.sources[first : first + size])
+    starts, settings, parts = participant_starts(points), Sampler(study).settings, []
+    for first, last in pairwise([*starts[: -1 : len(starts) if study.policy.pooling else TRACED_AT_ONCE], len(points)]):
+        tape = tape_of(points.iloc[first:last], study)
+        trace = crowd_of(tape, study, seed=seed ^ int(first), logged=True, own_dosage=True).trace(settings)
         channels = (trace.channels["probability"], trace.channels["estimate"])
         parts.append(np.column_stack([*channels, trace.coefficients[:, : settings.effects]]))
     columns = np.concatenate(parts)

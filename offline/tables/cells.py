@@ -80,8 +80,12 @@ class Cells:
         if any(header != name for header, name in names.items()):
             self.frame = self.frame.drop(columns=displaced).rename(columns=names)
 
+    def keep_only(self, names: Iterable[str]) -> None:
+        keys = set(map(header_key, names))
+        self.discard(*(header for header in self.frame.columns if header_key(header) not in keys))
+
     def discard(self, *names: str) -> None:
-        """Give back the memory of a large table's columns once they have been read."""
+        """Give back the memory of a large table's columns that are no longer needed."""
         if len(self.frame) > _BLOCK * 10:
             _ = self._mark  # they may be the only ones that show it
             self.frame = self.frame.drop(columns=list(names), errors="ignore")

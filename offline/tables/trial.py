@@ -23,7 +23,11 @@ MAX_SLOT = 1440
 
 
 def read_trial(
-    path: str | Path, study: Study | None = None, *, columns: Mapping[str, str] | None = None
+    path: str | Path,
+    study: Study | None = None,
+    *,
+    columns: Mapping[str, str] | None = None,
+    others: Iterable[str] | None = None,
 ) -> pd.DataFrame:
     """Read and check a trial table.
 
@@ -35,6 +39,8 @@ def read_trial(
         If given, the slots, outcomes and inputs are checked against it, and its missing codes become missing values.
     columns
         The file's own header for any column, such as ``{"participant": "user_id"}``.
+    others
+        The further columns that are needed. Naming them lets a large file's others be skipped.
 
     Returns
     -------
@@ -56,6 +62,8 @@ def read_trial(
         cells = read_cells(path, headers.values())
         cells.require((columns or {}).values())
         cells.adopt(headers)
+        if others is not None:
+            cells.keep_only([*headers, *others])
         return _checked(cells, study, ". Name another with --column NAME=HEADER")
 
 
@@ -143,6 +151,8 @@ def _participants(cells: Cells) -> tuple[NDArray[np.int64], Any]:
 
 
 def _whole(cells: Cells, name: str, low: int, high: int) -> NDArray[np.int64]:
+    if (column := cells.frame[name]).dtype == np.int64 and low <= column.min() and column.max() <= high:
+        return np.asarray(column)  # a checked table is checked again without a copy
     values = cells.numbers(name)
     expected = "0 or 1" if (low, high) == (0, 1) else f"a whole number from {low} to {high:,}"
     cells.refuse((values < low) | (values > high) | (values != np.rint(values)), name, expected)
@@ -160,11 +170,9 @@ def _randomization(cells: Cells) -> dict[str, NDArray[Any]]:
     cells.refuse(sent & ~randomized, "action", "0, since available is 0")
     cells.refuse(sent & (probability == 0), "action", "0, since probability is 0")
     cells.refuse(randomized & ~sent & (probability == 1), "action", "1, since probability is 1")
-    return {
-        "available": available,
-        "probability": np.where(randomized, probability, 0),
-        "action": sent.astype(np.int64),
-    }
+    if probability[~randomized].any():
+        probability = np.where(randomized, probability, 0)
+    return {"available": available, "probability": probability, "action": sent.astype(np.int64)}
 
 
 def _measure(cells: Cells, name: str, declared: Input) -> NDArray[np.float64]:
@@ -172,8 +180,8 @@ def _measure(cells: Cells, name: str, declared: Input) -> NDArray[np.float64]:
         codes, texts = cells.categories(name)
         cells.frame[name] = cells.frame[name].mask(np.isin(texts, words)[codes])
     values = cells.numbers(name)
-    if numeric := [code for code in declared.missing if not isinstance(code, str)]:
-        values = np.where(np.isin(values, numeric), np.nan, values)
+    if (coded := np.isin(values, [code for code in declared.missing if not isinstance(code, str)])).any():
+        values = np.where(coded, np.nan, values)
     low, high = declared.range or (-np.inf, np.inf)
     cells.refuse((values < low) | (values > high), name, f"{low:g} to {high:g}, the study's range")
     return values

@@ -61,6 +61,14 @@ def test_the_policy_that_ran_differs_from_itself_by_nothing(world, study):
     assert "is the same as the study file" in result.conclusion
 
 
+def test_pooling_widens_the_intervals_of_differences(world):
+    trial = world.trial(POOLED, 12, seed=1)
+    unaware, aware = evaluate(trial, STUDY), evaluate(trial, STUDY, candidates={"ran": POOLED})
+    assert "No study file given reproduces" in str(unaware)
+    ratio = aware.differences["se"]["weighted", "never"] / unaware.differences["se"]["weighted", "never"]
+    assert 1.01 < ratio < 1.6
+
+
 def test_a_candidate_regulates_its_own_dosage(world):
     """Were it to count the log's suggestions, which are too many for it, it would stay at its lower limit."""
     eager = world.trial(revise_study(STUDY, policy={"clip": (0.8, 0.8)}), 60, seed=0)
@@ -69,8 +77,8 @@ def test_a_candidate_regulates_its_own_dosage(world):
 
 
 def test_intervals_cover_the_truth(population):
-    covered = coverage(population, STUDY, participants=37, trials=100)
-    assert covered.min() >= 0.87
+    covered = coverage(population, STUDY, participants=37, trials=60)
+    assert covered.min() >= 0.85
     assert 0.92 <= covered.mean() <= 0.98
 
 

@@ -213,5 +213,5 @@ def test_features(study):
     features = feature_table(EXPECTED, study, ["intercept", "work_location", "temperature"])
     np.testing.assert_allclose(features["work_location"], [-0.126992 / 0.332992, 0.873008 / 0.332992, 0])
     np.testing.assert_allclose(features["temperature"], [(-2.5 - 12.966895) / 10.418142, 0, 0])
-    with pytest.raises(StepcueError, match="no column steps_sd_7d"):
+    with pytest.raises(StepcueError, match="no column steps_prev_30min"):
         source_matrix(EXPECTED, study)
