@@ -22,6 +22,7 @@ class Settings(BaseSettings):
 
     database_url: str = f"sqlite:///{DATA_FOLDER}/stepcue.db"
     admin_token: SecretStr | None = None
+    dashboard_password: SecretStr | None = Field(None, min_length=12, description="A login that can only look")
     rate_limit: int = Field(600, ge=1, description="Requests a minute that a worker takes with one participant's token")
 
     @property

@@ -43,9 +43,9 @@ def _known_timezone(name: str) -> str:
     return name
 
 
-Id = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$", examples=["007"])]
+Id = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$", description="Text: 007 is not 7")]
 Date = Annotated[datetime.date, BeforeValidator(_calendar_date)]
-Slot = Annotated[int, Field(ge=1, le=1440, description="The slot of the day, from 1", examples=[1])]
+Slot = Annotated[int, Field(ge=1, le=1440, description="The slot of the day, from 1")]
 Timezone = Annotated[
     str, AfterValidator(_known_timezone), Field(description="An IANA name", examples=["America/Detroit"])
 ]

@@ -55,4 +55,4 @@ def problem_response(error: Exception) -> Response:
         log.error("request failed", exc_info=error, extra={"facts": facts})
         problem = {"status": 500, "detail": f"the service failed; its log has request {facts['request_id']}"}
     document = {"type": "about:blank", "title": HTTPStatus(problem["status"]).phrase, **problem}
-    return Response(to_json(document), problem["status"], headers, content_type="application/problem+json")
+    return Response(to_json(document) + b"\n", problem["status"], headers, content_type="application/problem+json")

@@ -102,7 +102,7 @@ def mount(app: Flask, service: Service, route: Route) -> None:
         if isinstance(reply := route.view(call), Response):
             return reply
         status, content = reply
-        return Response(None if content is None else to_json(content), status, content_type="application/json")
+        return Response(None if content is None else to_json(content) + b"\n", status, content_type="application/json")
 
     app.add_url_rule(route.rule, route.view.__name__, view, methods=[route.method])
 

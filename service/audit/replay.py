@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from policy.algorithm import Floats
-from policy.pooling import pooled_posteriors
 from service.audit.history import History
 from service.trial.calendar import Calendar
 from service.trial.draws import uniform_draw
@@ -141,12 +140,11 @@ class Replay:
             if decision.available and outcome is not None
         ]
         state = np.frombuffer(version.state(base)) if base else version.untaught
-        [state] = version.advance([state], [start], [stop], as_observations(taught))
+        states = version.advance([state], [start], [stop], as_observations(taught))
         if version.study.policy.pooling:
-            statistics = np.frombuffer(row.statistics)
-            yield from _compare_arrays("statistics", statistics, state)
-            [state] = pooled_posteriors(version.sampler, self.population(row.population_version), statistics)
-        yield from _compare_arrays("numbers", np.frombuffer(row.numbers), state)
+            yield from _compare_arrays("statistics", np.frombuffer(row.statistics), states)
+        population = None if row.population_version is None else self.population(row.population_version)
+        yield from _compare_arrays("numbers", np.frombuffer(row.numbers), version.posteriors(states, population))
 
     def _note(self, fact: _Fact) -> None:
         self.points[fact.decision.date, fact.decision.slot] = fact

@@ -17,7 +17,7 @@ from service.trial.trial import StudyVersion, Trial
 REUSE_SECONDS = 3000  # night falls somewhere every hour; late outcomes come every minute
 
 
-def tonights_population(trial: Trial, version: StudyVersion, lessons: Sequence[Lesson]) -> Population:
+def tonights_population(trial: Trial, version: StudyVersion, lessons: Sequence[Lesson]) -> Population | None:
     """Estimate and store the population, unless the last estimate is recent or no new day has been learned since."""
     with trial.database.reading() as connection:
         last, now = latest_population(connection, version), trial.clock()
@@ -25,6 +25,8 @@ def tonights_population(trial: Trial, version: StudyVersion, lessons: Sequence[L
         if last and not trial.rehearsal and (now - last.created_at < REUSE_SECONDS or not new_day):
             return last
         statistics = _cohort_statistics(connection, version, lessons)
+        if not len(statistics):
+            return last
         number = (connection.scalar(select(func.max(populations.c.version))) or 0) + 1
     numbers = estimate_population(version.sampler, statistics)
     if not np.isfinite(numbers).all():

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from sqlalchemy import select
 
-from policy.pooling import pooled_posteriors
 from service.nightly.lessons import Lesson
 from service.storage.schema import activity, participants, posteriors
 from service.storage.statements import among
@@ -20,7 +19,7 @@ PER_COMMIT = 200
 
 
 def publish(trial: Trial, version: StudyVersion, lessons: Sequence[Lesson], population: Population | None) -> int:
-    """Store the lessons, and return how many posteriors that made. `population` is needed under pooling."""
+    """Store the lessons, and return how many posteriors that made."""
     parts = (lessons[first : first + PER_COMMIT] for first in range(0, len(lessons), PER_COMMIT))
     return sum(_commit(trial, version, part, population) for part in parts)
 
@@ -37,9 +36,10 @@ def record_failures(trial: Trial, failures: Sequence[Failure]) -> dict[str, str]
 
 def _commit(trial: Trial, version: StudyVersion, lessons: Sequence[Lesson], population: Population | None) -> int:
     states = np.concatenate([lesson.states for lesson in lessons])
-    numbers = pooled_posteriors(version.sampler, population.numbers, states) if population else states
+    numbers = version.posteriors(states, population.numbers if population else None)
+    pooling = version.study.policy.pooling
     blobs = iter(
-        [(own.tobytes(), state.tobytes() if population else None) for own, state in zip(numbers, states, strict=True)]
+        [(own.tobytes(), state.tobytes() if pooling else None) for own, state in zip(numbers, states, strict=True)]
     )
     row, now = participants.c, trial.clock()
     lock = (

@@ -17,6 +17,7 @@ from sqlalchemy import bindparam, select
 from common.errors import StepcueError
 from policy import Observations, Sampler, Study, format_study, load_study, parse_study
 from policy.algorithm import Floats
+from policy.pooling import pooled_posteriors
 from service.settings import read_settings
 from service.storage.connect import connect, no_trial
 from service.storage.database import Database
@@ -60,6 +61,14 @@ class StudyVersion:
         if self.study.policy.pooling:
             return np.add(states, self.sampler.statistics(len(start), observations))
         return self.sampler.learn(states, start, stop, observations)
+
+    def posteriors(self, states: Floats, population: Floats | None) -> Floats:
+        """The posteriors that `advance` has led to. Until there is something to pool, everyone has the prior."""
+        if not self.study.policy.pooling:
+            return states
+        if population is None:
+            return np.tile(self.sampler.prior, (len(states), 1))
+        return pooled_posteriors(self.sampler, population, states)
 
     def state(self, posterior: Any) -> bytes:
         """What learning goes on from in a row of `posteriors`."""

@@ -26,10 +26,14 @@ def backend(request):
 @pytest.fixture
 def new_database(backend, request, tmp_path):
     """Gives the URL of another empty database at each call."""
-    if backend == "postgresql":
-        return request.getfixturevalue("postgres").new_database
-    numbers = itertools.count()
-    return lambda: f"sqlite:///{tmp_path}/trial{next(numbers)}/stepcue.db"
+    if backend == "sqlite":
+        numbers = itertools.count()
+        yield lambda: f"sqlite:///{tmp_path}/trial{next(numbers)}/stepcue.db"
+        return
+    postgres, urls = request.getfixturevalue("postgres"), []
+    yield lambda: urls.append(postgres.new_database()) or urls[-1]
+    for url in urls:
+        postgres.give_back(url)
 
 
 @pytest.fixture

@@ -29,12 +29,12 @@ class Driver:
         now = datetime.combine(on(day), datetime.min.time(), UTC).timestamp() + 3600 * hour
         self.trial.clock = lambda: now
 
-    def call(self, method, path, body=None, token=ADMIN_TOKEN, status=None, **options):
+    def call(self, method, path, body=None, token=ADMIN_TOKEN, status=range(200, 300), **options):
         """The reply's JSON. Its status must be `status`, or by default a success."""
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         options = options if body is None else options | {"json": body}
         self.reply = self.client.open(path, method=method, headers=headers, **options)
-        assert self.reply.status_code in ([status] if status else range(200, 300)), self.reply.text
+        assert self.reply.status_code in ([status] if isinstance(status, int) else status), self.reply.text
         return self.reply.get_json(silent=True)
 
     def enrol(self, id="ann", timezone="UTC", start=0, end=None, **options):

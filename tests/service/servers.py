@@ -18,6 +18,8 @@ import psycopg
 
 ADMIN_TOKEN = "admin-token-for-tests"
 STEPCUE = [sys.executable, "-P", "-m", "stepcue"]
+OTHER_SESSIONS = "FROM pg_stat_activity WHERE datname = current_database() AND pid != pg_backend_pid()"
+RESET = "DROP SCHEMA public CASCADE; CREATE SCHEMA public"
 
 
 def free_port():
@@ -46,7 +48,7 @@ class Postgres:
     def __init__(self):
         self.folder, self.port = Path(tempfile.mkdtemp(prefix="stepcue-postgres-")), free_port()
         self._user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root
-        self._numbers = itertools.count()
+        self._numbers, self._spare = itertools.count(), []
 
     def __enter__(self):
         if self._user:
@@ -68,12 +70,25 @@ class Postgres:
         """`immediate` is a crash: the next start recovers from the write-ahead log."""
         self._run("pg_ctl", "stop", "--wait", "--mode", mode)
 
-    def new_database(self, template="template0"):
+    def new_database(self):
         """The URL of an empty database."""
+        if self._spare:
+            url = self._spare.pop()
+            self._execute(url, f"SELECT pg_terminate_backend(pid) {OTHER_SESSIONS}", RESET)
+            self._execute(url, f"ALTER DATABASE {url.rpartition('/')[2]} RESET ALL")
+            return url
         name = f"trial{next(self._numbers)}"
-        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
+        self._execute(self.url("postgres"), f"CREATE DATABASE {name}")
         return self.url(name)
+
+    def give_back(self, url):
+        """Let `new_database` empty this one and use it again, which is much quicker than making another."""
+        self._spare.append(url)
+
+    def _execute(self, url, *statements):
+        with psycopg.connect(url, autocommit=True) as connection:
+            for statement in statements:
+                connection.execute(statement)
 
     def url(self, name):
         return f"postgresql://stepcue@127.0.0.1:{self.port}/{name}"

@@ -1,0 +1,96 @@
+"""Large trials, made quickly: a few participants are played through the service, and SQL copies their rows.
+
+The copies' actions are not those of their own draws, so such a database is for timing and would fail an audit.
+"""
+
+from datetime import date, timedelta
+
+import numpy as np
+from sqlalchemy import Connection, Table, func, select, text
+from sqlalchemy.schema import AddConstraint, DropConstraint
+
+from policy import Study
+from service.nightly.update import update
+from service.storage.schema import activity, decisions, events, outcomes, participants, posteriors
+from service.trial.decisions import decide
+from service.trial.lifecycle import enrol
+from service.trial.outcomes import Outcome, record_outcomes
+from service.trial.participants import get_participant, hash_token
+from service.trial.trial import Trial, start_trial
+
+START = date(2024, 1, 1)
+ORIGINALS = 10
+
+
+def on(day: int) -> date:
+    return START + timedelta(days=day)
+
+
+def build_cohort(url: str, size: int, days: int, unlearned: int = 0, study: Study | None = None) -> None:
+    """A rehearsal with participants `p1`, `p2`, ..., whose tokens are `token1`, `token2`, ...
+
+    Each has five decisions a day, nine in ten with an outcome. The last `unlearned` days await their update.
+    """
+    with start_trial(url, study, rehearsal=True) as trial:
+        _play(trial, days, unlearned)
+        with trial.database.writing() as connection:
+            originals = connection.execute(select(participants).order_by(participants.c.key)).mappings().all()
+            connection.execute(participants.update().values(token_hash=participants.c.token_salt))
+            copies = [
+                dict(originals[(key - 1) % ORIGINALS], key=key, id=f"p{key}", token_hash=hash_token(f"token{key}"))
+                for key in range(1, size + 1)
+            ]
+            for copy in copies[:ORIGINALS]:
+                connection.execute(participants.update().where(participants.c.key == copy["key"]), copy)
+            connection.execute(participants.insert(), copies[ORIGINALS:])
+            for table in (events, activity, decisions, outcomes, posteriors):
+                _copy_rows(connection, table)
+        with trial.database.cursor() as cursor:
+            if url.startswith("postgres"):
+                cursor.execute(f"SELECT setval('participants_key_seq', {size})")
+                cursor.execute("VACUUM ANALYZE")  # as autovacuum would have, over the weeks
+                cursor.execute("CHECKPOINT")
+            else:
+                cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+
+
+def _play(trial: Trial, days: int, unlearned: int) -> None:
+    rng, ids = np.random.default_rng(0), [f"p{key}" for key in range(1, ORIGINALS + 1)]
+    for id in ids:
+        enrol(trial, "admin", id, "UTC", START)
+    for day in range(days):
+        seen = []
+        for id in ids:
+            for slot in range(1, 6):
+                steps = rng.integers(2000, size=4).astype(float).tolist()
+                context = dict(zip(("steps_prev_30min", "steps_yesterday", "steps_sd_7d"), steps, strict=False))
+                context |= {"location": ["home", "work", "other"][rng.integers(3)], "temperature": 12.5}
+                decide(trial, participant := get_participant(trial, id), on(day), slot, rng.random() < 0.8, context)
+                seen += [Outcome(participant, on(day), slot, steps[3])] * (rng.random() < 0.9)
+        record_outcomes(trial, seen)
+        if day < days - unlearned:
+            update(trial, on(day))
+
+
+def _copy_rows(connection: Connection, table: Table) -> None:
+    """PostgreSQL gets them in order of time, so that a participant's rows lie as far apart as in a real trial.
+
+    SQLite keeps them in order of key whichever way they come.
+    """
+    columns = ", ".join("copy.key" if name == "participant" else f"original.{name}" for name in table.c.keys())  # noqa: SIM118
+    insert = f"INSERT INTO {table.name} SELECT {columns}"
+    pairs = f"original.participant = (copy.key - 1) % {ORIGINALS} + 1 AND copy.key > {ORIGINALS}"
+    if connection.dialect.name == "sqlite":
+        connection.execute(text(f"CREATE TEMP TABLE originals AS SELECT * FROM {table.name}"))
+        connection.execute(text("CREATE INDEX temp.by_participant ON originals (participant)"))
+        connection.execute(text(f"{insert} FROM participants copy CROSS JOIN originals original WHERE {pairs}"))
+        connection.execute(text("DROP TABLE originals"))
+        return
+    keys = [table.primary_key, *table.foreign_key_constraints]
+    for key in keys:
+        connection.execute(DropConstraint(key, isolate_from_table=False))
+    copies = f"(SELECT * FROM {table.name} ORDER BY {'revision' if 'revision' in table.c else 1} OFFSET 0) original"
+    keys_of = f"generate_series(original.participant + {ORIGINALS}, {connection.scalar(select(func.max(participants.c.key)))}, {ORIGINALS})"
+    connection.execute(text(f"{insert} FROM {copies}, LATERAL {keys_of} copy(key)"))
+    for key in keys:
+        connection.execute(AddConstraint(key, isolate_from_table=False))
