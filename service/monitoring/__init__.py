@@ -1,0 +1,1 @@
+"""Watching a trial: the health checks, which `stepcue status` prints, and the staff dashboard."""
