@@ -20,9 +20,8 @@ OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"
 @cache
 def _cache_folder(package: Path) -> str:
     """Numba notices an edit only to a function's own file, so the folder is named for all that it may draw on."""
-    source = b"".join(
-        path.read_bytes() for home in (Path(__file__).parent, package) for path in sorted(home.glob("*.py"))
-    )
+    files = [path for home in (Path(__file__).parent, package) for path in sorted(home.glob("*.py"))]
+    source = b"".join(path.read_bytes() for path in files)
     root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("stepcue")
     return str(Path(root, hashlib.sha256(source).hexdigest()[:16]))
 
@@ -34,7 +33,7 @@ def compiled(**options: Any) -> Callable[[Function], Function]: ...
 def compiled(function: Function | None = None, /, **options: Any) -> Any:
     """Compile on first call and keep the result on disk. It releases the GIL, so threads can share out the work.
 
-    It may call compiled functions of its own package and of `policy`. Use it bare, or with options that replace those of `OPTIONS`.
+    It may call compiled functions of its own package and of `policy`. Keywords replace those of `OPTIONS`.
     """
     if function is None:
         return lambda function: compiled(function, **options)
