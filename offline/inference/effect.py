@@ -12,7 +12,7 @@ from common.errors import StepcueError
 from common.progress import progress
 from offline.inference.clusters import ClusteredRegression, Floats, cluster_starts
 from offline.inference.intervals import p_text, t_table
-from offline.inference.scale import rewards, scale_name
+from offline.inference.scale import require_variation, rewards, scale_name
 from offline.inference.terms import listed, term_columns
 from offline.results.result import Result
 from offline.reward.model import informative
@@ -73,8 +73,7 @@ def effect(
                 "an effect needs some with one and some without"
             )
         reward = rewards(trial, study)[used]
-        if reward.min() == reward.max():
-            raise StepcueError("every outcome is the same, so no effect can be estimated")
+        require_variation(reward)
         reference = float(reference_probability or probability.mean())
         columns = [values[used] for values in controlling.values()]
         # Centring keeps the sums well conditioned, and lets a missing control stand at its mean.

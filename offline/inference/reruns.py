@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from common.errors import StepcueError
 from offline.inference.clusters import Floats
-from offline.inference.scale import rewards
+from offline.inference.scale import require_variation, rewards
 from offline.replay.crowd import Crowd
 from offline.replay.engine import TOTALS
 from offline.replay.tape import Tape, record
@@ -35,6 +35,7 @@ def available_points(trial: pd.DataFrame) -> pd.DataFrame:
     points = trial[trial["available"] == 1].reset_index(drop=True)
     if points["outcome"].isna().all():
         raise StepcueError("no available decision point has an outcome")
+    require_variation(points["outcome"].to_numpy())
     return points
 
 

@@ -12,6 +12,7 @@ import pandas as pd
 from common.errors import StepcueError
 from common.progress import progress
 from offline.inference.intervals import t_table
+from offline.inference.scale import require_variation
 from offline.results.result import Result
 from offline.reward.model import Moments, Solution, informative, regression_rows, small_model
 from offline.tables.features import feature_table
@@ -61,6 +62,7 @@ def fit(
     study = small_model(study) if model == "small" else study
     with progress("Fitting"):
         moments = Moments.of(trial, study)
+    require_variation(trial["outcome"].to_numpy()[informative(trial)])
     terms = [(part, term) for part, priors in study.prior for term in priors]
     dropped = _backward_selection(moments, terms)
     kept = [index for index in range(len(terms)) if model != "stepwise" or index not in dropped]
@@ -129,8 +131,8 @@ class Fit(Result):
             "rows": rows,
             "participants": self.trial["participant"][used].nunique(),
             "noise_variance": self.solution.noise_variance,
-            "r_squared": 1 - squares / total if total else math.nan,
-            "adjusted_r_squared": 1 - squares / total * (rows - 1) / (rows - rank) if total else math.nan,
+            "r_squared": 1 - squares / total,
+            "adjusted_r_squared": 1 - squares / total * (rows - 1) / (rows - rank),
         }
 
     def diagnostics(self) -> str:

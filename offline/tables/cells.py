@@ -128,7 +128,7 @@ class Cells:
         If `strict`, a little text among numbers is an error.
         """
         column = self.frame[name]
-        if not isinstance(column.dtype, pd.ArrowDtype):
+        if column.dtype != pd.ArrowDtype(pa.string()):  # not text from a file: it has its type already
             return column.array
         start = column.iloc[:_BLOCK]
         values, wrong = self._parse(start)
@@ -178,7 +178,7 @@ def _spelled(value: object) -> str:
 
 
 def _arrow_text(column: pd.Series) -> Any:
-    return pa.array(column if isinstance(column.dtype, pd.ArrowDtype) else column.astype("str"))
+    return pa.array(column if column.dtype == pd.ArrowDtype(pa.string()) else column.astype("str"))
 
 
 def _typed_numbers(text: Any, mark: str) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:

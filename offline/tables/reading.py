@@ -39,7 +39,7 @@ def read_table(path: str | Path, *, text: Collection[str] = ()) -> pd.DataFrame:
     """
     with progress(f"Reading {path}"):
         cells = read_cells(path)
-        cells.require(cells.frame.columns)  # no header may stand twice
+        cells.require(cells.frame.columns[cells.frame.columns.duplicated()])  # refuses a header that stands twice
         kept = {header_key(name) for name in text}
         return pd.DataFrame(
             {
@@ -104,8 +104,10 @@ def _read_delimited(path: Path, keys: set[str]) -> Cells:
     tops = [[row for _, row in islice(_records(content, delimiter), HEADER_WITHIN)] for delimiter in ",;\t"]
     choice, first, names = _find_header(tops, keys, path)
     delimiter = ",;\t"[choice]
-    header_lines = next(islice(_records(content, delimiter), first - 1, None))[0] if first else 0
-    start = sum(len(line.encode()) for line in islice(_lines(content), header_lines))
+    below = next(islice(_records(content, delimiter), first, None), None)
+    if below is None:
+        raise StepcueError(f"{path} has no rows below its header")
+    start = sum(len(line.encode()) for line in islice(_lines(content), below[0] - 1))
 
     def body() -> Iterator[tuple[int, list[str]]]:
         """The rows as the parser below counts them, with their line numbers. Only errors need these."""
@@ -115,7 +117,7 @@ def _read_delimited(path: Path, keys: set[str]) -> Cells:
 
     try:
         table = pyarrow.csv.read_csv(
-            pa.BufferReader(pa.py_buffer(content)[start:] if start < len(content) else b"\n"),
+            pa.BufferReader(pa.py_buffer(content)[start:]),
             pyarrow.csv.ReadOptions(column_names=names, block_size=1 << 22),
             pyarrow.csv.ParseOptions(
                 delimiter=delimiter,
@@ -137,7 +139,10 @@ def _read_delimited(path: Path, keys: set[str]) -> Cells:
         raise
     frame, kept = _tidied(pa.table(list(map(_unescaped, table.columns)), names))
     usual_mark = None if delimiter == ";" else "."
-    return Cells(frame, str(path), lambda row: f"line {next(islice(body(), kept[row], None))[0]}", usual_mark)
+    cells = Cells(frame, str(path), lambda row: f"line {next(islice(body(), kept[row], None))[0]}", usual_mark)
+    if b'"' in content and content.count(b"\n", start) != table.num_rows:
+        _refuse_open_quotes(cells, delimiter)
+    return cells
 
 
 def _unescaped(column: Any) -> Any:
@@ -152,9 +157,22 @@ def _lines(content: bytes) -> Iterator[str]:
 
 
 def _records(content: bytes, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """Each row with the number of the line on which it ends."""
-    reader = csv.reader(_lines(content), delimiter=delimiter)
-    return ((reader.line_num, row) for row in reader)
+    """Each row with the number of the line on which it starts."""
+    reader, line = csv.reader(_lines(content), delimiter=delimiter), 1
+    try:
+        for row in reader:
+            yield line, row
+            line = reader.line_num + 1
+    except csv.Error:
+        raise csv.Error(f"line {line}: a cell runs on for over 128 kB; is a quotation mark left open?") from None
+
+
+def _refuse_open_quotes(cells: Cells, delimiter: str) -> None:
+    """A quote that is never closed takes the rows below it into its cell, and the parser does not mind."""
+    swallowed_row = f"[\r\n]([^\r\n{delimiter}]*{delimiter}){{{min(cells.frame.shape[1] - 1, 1000)}}}"
+    for name, column in cells.frame.items():
+        if (row := pc.index(pc.match_substring_regex(pa.array(column), swallowed_row), True).as_py()) >= 0:
+            cells.fail(row, f"{name} has a quotation mark that is not closed, and takes in the rows below")
 
 
 def _is_aside(line: str) -> bool:

@@ -118,6 +118,13 @@ def test_line_numbers_count_titles_gaps_and_cells_of_two_lines(read):
         read("\n".join(lines))
 
 
+@pytest.mark.parametrize("rows", [3, 20_000])
+def test_an_open_quote_swallows_no_rows(read, rows):
+    lines = [f"{HEADER},note", f"{LINES[0]},ok", f'{LINES[1]},"oops', *(f"{n},0,1,1,.5,0,1,,,ok" for n in range(rows))]
+    with pytest.raises(StepcueError, match=r"line 3: .*quotation mark"):
+        read("\n".join(lines))
+
+
 def test_a_number_that_could_be_read_two_ways_is_refused(read):
     with pytest.raises(StepcueError, match=r"line 2: outcome is 1\.311; .* could be either"):
         read("participant;day;slot;probability;action;outcome\n1;0;1;1;1;1.311\n")
@@ -196,6 +203,7 @@ def test_a_frame_from_python_is_checked_and_left_alone(study):
     before = frame.copy()
     pd.testing.assert_frame_equal(as_trial(frame, study), EXPECTED)
     pd.testing.assert_frame_equal(frame, before)
+    assert as_trial(EXPECTED.assign(age=1).convert_dtypes(dtype_backend="pyarrow"))["age"].sum() == 3
     with pytest.raises(StepcueError, match=r"trial, row 2: slot is 0; .* \(2 more rows like it\)"):
         as_trial(frame.assign(slot=0))
     with pytest.raises(StepcueError, match="expected a DataFrame"):
