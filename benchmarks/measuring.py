@@ -33,13 +33,13 @@ def best_seconds(work: Callable[[], Any], repeats: int = 3) -> float:
     return min(times)
 
 
-def command_cost(*arguments: Any, **options: Any) -> Cost:
+def command_cost(*arguments: Any, check: bool = True, **options: Any) -> Cost:
     """Run `stepcue`, and give its wall time and peak memory."""
     start = time.perf_counter()
     command = [sys.executable, "-m", "stepcue", *map(str, arguments)]
     with subprocess.Popen(command, **{"stdout": subprocess.DEVNULL} | options) as process:
         _, status, usage = os.wait4(process.pid, 0)
-    if status:
+    if status and check:
         raise RuntimeError(f"{' '.join(command)} failed")
     return Cost(time.perf_counter() - start, usage.ru_maxrss / 1024)
 

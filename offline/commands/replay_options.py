@@ -6,7 +6,14 @@ from typing import Any
 import click
 
 from common.output import json_option
-from offline.commands.options import column_option, report_option, seed_option, study_option, trial_argument
+from offline.commands.options import (
+    column_option,
+    participants_option,
+    report_option,
+    seed_option,
+    study_option,
+    trial_argument,
+)
 
 Command = Callable[..., Any]
 
@@ -30,6 +37,7 @@ replay_options = _all_of(
     trial_argument,
     study_option,
     column_option,
+    participants_option,
     click.option("--users", default=2500, help="Simulated users, drawn from the participants with replacement."),
     click.option("--update-every", default=1, metavar="DAYS", help="Days between batch updates."),
     click.option(

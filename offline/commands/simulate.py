@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from offline.commands.options import comma_separated, participants_option, present
+from offline.commands.options import comma_separated, present
 from offline.commands.replay_options import replay_options
 from offline.replay.simulation import simulate
 from offline.tables.trial import read_trial
@@ -11,7 +11,6 @@ from policy import Study
 
 
 @click.command()
-@participants_option
 @click.option("--truth-from", callback=comma_separated, metavar="IDS", help="Fit the true rewards on these instead.")
 @click.option("--variant", help='Keep only some of "ac fc pc". Also takes small, none or a fixed probability.')
 @replay_options

@@ -13,7 +13,7 @@ from offline.replay.truth import Shape
 from offline.replay.variants import Variant, fixed_baseline, with_pooling_switched
 from offline.results.result import Result
 from offline.reward.model import SMALL_TERMS
-from offline.tables.trial import as_trial
+from offline.tables.trial import as_trial, select_participants
 from offline.tuning.experiment import Plan, experiment, make_folds
 from offline.tuning.parameters import Parameters
 from offline.tuning.search import Sweep
@@ -116,6 +116,7 @@ def compare(
     trial: pd.DataFrame,
     study: Study | None = None,
     *,
+    participants: Iterable[str] | None = None,
     folds: int | Sequence[Iterable[str]] = 3,
     cycles: int = 4,
     values: int = 160,
@@ -141,7 +142,7 @@ def compare(
     """
     study = study or load_study()
     plan = Plan(Scenario(users, update_every, truth, cohort, heterogeneity, seed), cycles, values, sd_cutoff, prior)
-    trial = as_trial(trial, study)
+    trial = select_participants(as_trial(trial, study), participants)
     parts = make_folds(trial, folds, seed)
     has_small = all(set(SMALL_TERMS[part]) <= set(terms) for part, terms in study.prior)
     contenders = [(Variant.parse(name), study) for name in VARIANTS if has_small or "small" not in name]

@@ -13,7 +13,7 @@ from offline.replay.scenario import Scenario
 from offline.replay.truth import Shape
 from offline.replay.variants import Variant, fixed_baseline, with_pooling_switched
 from offline.results.result import Result
-from offline.tables.trial import as_trial
+from offline.tables.trial import as_trial, select_participants
 from offline.tuning.experiment import Plan, Tuned, experiment, make_folds
 from offline.tuning.parameters import with_prior
 from offline.tuning.training import PriorMean
@@ -88,6 +88,7 @@ def tune(
     trial: pd.DataFrame,
     study: Study | None = None,
     *,
+    participants: Iterable[str] | None = None,
     tune_dosage: bool = False,
     folds: int | Sequence[Iterable[str]] = 3,
     cycles: int = 4,
@@ -108,6 +109,8 @@ def tune(
 
     Parameters
     ----------
+    participants
+        Use only these.
     tune_dosage
         Also tune the dosage window, target and strength. Regret alone tends to switch that protection off.
     folds
@@ -131,7 +134,7 @@ def tune(
     """
     study = study or load_study()
     plan = Plan(Scenario(users, update_every, truth, cohort, heterogeneity, seed), cycles, values, sd_cutoff, prior)
-    trial = as_trial(trial, study)
+    trial = select_participants(as_trial(trial, study), participants)
     parts = make_folds(trial, folds, seed)
     deployed = Variant.deployed(study)
     variant = Variant(deployed.parts | {"fc"}) if tune_dosage else deployed

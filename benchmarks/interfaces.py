@@ -1,0 +1,153 @@
+"""Every command, public function and route, on a trial of 37 participants for 42 days and on one 100 times as large."""
+
+import os
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import chdir
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import click
+import numpy as np
+
+import offline
+from benchmarks.measuring import best_seconds, command_cost, show
+from benchmarks.service.cohort import START, build_cohort, on
+from offline.tables.writing import write_frame
+from policy import load_study, revise_study, write_study
+from tests.service.servers import Server
+
+SIZES = (37, 3700)
+DAYS = 42
+REQUESTS = 15
+SHORT_SEARCH = {"values": 8, "cycles": 1}
+ANALYSES = [
+    "--help",
+    "init --force",
+    "sample-trial out.csv --participants {size}",
+    "fit trial.csv",
+    "simulate trial.csv",
+    "simulate trial.csv --cohort 91",
+    "simulate trial.csv --report out.html",
+    "tune trial.csv --write-study out.toml --values 8 --cycles 1",
+    "compare trial.csv --values 8 --cycles 1",
+    "effect trial.csv --study study.toml",
+    "evaluate trial.csv",
+    "personalization trial.csv",
+    "counterfactuals trial.csv --study study.toml --out out.parquet",
+    "thin points.csv --out out.csv",
+]
+# The copies in a timing cohort have not drawn their own actions, so `audit` finds fault, but does all its work.
+OPERATIONS = ["update", "status", "export out.csv", "backup copy.db", "audit", "amend --study amended.toml"]
+POINT = "/v1/participants/{id}/decisions/{date}/1"
+CONTEXT = {"location": "home", "steps_prev_30min": 120, "steps_yesterday": 6500, "temperature": 12.5}
+ROUTES = [
+    ("PUT", "/v1/participants/new{id}", {"timezone": "Europe/Paris", "start_date": str(START)}),
+    ("PUT", POINT, {"available": True, "context": CONTEXT}),
+    ("PUT", f"{POINT}/outcome", {"value": 250}),
+    ("PUT", f"{POINT}/delivery", {"delivered": True}),
+    ("GET", "/v1/participants/{id}/fallback?start={date}", None),
+    ("PUT", f"{POINT}/fallback", {"available": False, "context": {}, "action": 0, "study_version": 2}),
+    ("POST", "/v1/outcomes", {"outcomes": [{"participant": "p20", "date": str(START), "slot": 1, "value": 5}] * 100}),
+    ("POST", "/v1/updates", {}),
+    ("GET", "/v1/participants/{id}", None),
+    *(("POST", f"/v1/participants/{{id}}/{event}", {}) for event in ("pause", "resume", "token", "withdraw")),
+    ("PUT", "/v1/participants/new{id}/timezone", {"timezone": "Asia/Tokyo"}),
+    ("DELETE", "/v1/participants/{id}", None),
+    *(("GET", path, None) for path in ("/v1/study", "/healthz", "/readyz", "/metrics", "/openapi.json", "/docs")),
+]
+
+
+@click.group()
+def main() -> None:
+    pass
+
+
+@main.command()
+def commands() -> None:
+    """The first run starts with nothing compiled."""
+    rows: dict[str, dict[str, str]] = {line: {"Command": f"`{line.format(size='N')}`"} for line in ANALYSES}
+    for size in SIZES:
+        with tempfile.TemporaryDirectory() as folder, chdir(folder):
+            trial = offline.sample_trial(participants=size)
+            offline.write_trial(trial, "trial.csv")
+            write_frame(trial[["steps_prev_30min", "steps_yesterday", "temperature"]].fillna(0), "points.csv")
+            for line, row in rows.items():
+                arguments = line.format(size=size).split()
+                if size == SIZES[0]:
+                    with tempfile.TemporaryDirectory() as cache:
+                        cold = command_cost(*arguments, env=os.environ | {"NUMBA_CACHE_DIR": cache})
+                    row["First run, s"] = f"{cold.seconds:.1f}"
+                    command_cost(*arguments)
+                cost = command_cost(*arguments)
+                row[f"{size:,}, s"] = f"{cost.seconds:.2f}"
+                if size == SIZES[-1]:
+                    row["MB"] = f"{cost.megabytes:.0f}"
+    show("Commands, by participants", rows.values())
+
+
+@main.command()
+def functions() -> None:
+    study, rows = load_study(), {}
+    for size in SIZES:
+        with tempfile.TemporaryDirectory() as folder, chdir(folder):
+            for name, call in _calls(size, study).items():
+                seconds = best_seconds(call, repeats=2 if size == SIZES[0] else 1)
+                rows.setdefault(name, {"Function": f"`{name}`"})[f"{size:,}, s"] = f"{seconds:.3f}"
+    show("Functions, warm", rows.values())
+
+
+def _calls(size: int, study: Any) -> dict[str, Callable[[], Any]]:
+    trial, panel = offline.sample_trial(participants=size), offline.latent_factor_trial(size, 5 * DAYS)
+    points = np.random.default_rng(0).normal(size=(len(trial), 4))
+    return {
+        "sample_trial": lambda: offline.sample_trial(participants=size),
+        "write_trial": lambda: offline.write_trial(trial, "trial.csv"),
+        "read_trial": lambda: offline.read_trial("trial.csv", study),
+        "fit": lambda: offline.fit(trial).to_dict(),
+        "simulate": lambda: offline.simulate(trial).to_dict(),
+        "tune": lambda: offline.tune(trial, **SHORT_SEARCH).to_dict(),
+        "compare": lambda: offline.compare(trial, **SHORT_SEARCH).to_dict(),
+        "effect": lambda: offline.effect(trial, study).to_dict(),
+        "evaluate": lambda: offline.evaluate(trial, study).to_dict(),
+        "personalization": lambda: offline.personalization(trial, study).to_dict(),
+        "counterfactuals": lambda: offline.counterfactuals(trial, study),
+        "latent_factor_trial": lambda: offline.latent_factor_trial(size, 5 * DAYS),
+        "counterfactuals_from_matrices": lambda: offline.counterfactuals_from_matrices(panel.outcome, panel.action),
+        "thin": lambda: offline.thin(points),
+    }
+
+
+@main.command()
+def service() -> None:
+    """On SQLite. A route's first call is to a server that has just started, and the rest give the median."""
+    commands, routes = {}, {}
+    for size in SIZES:
+        with tempfile.TemporaryDirectory() as folder, chdir(folder):
+            build_cohort(url := f"sqlite:///{folder}/trial.db", size, DAYS, unlearned=1)
+            write_study(revise_study(load_study(), policy={"gamma": 0.99}), "amended.toml")
+            for line in OPERATIONS:
+                environment = os.environ | {"STEPCUE_DATABASE_URL": url}
+                cost = command_cost(*line.split(), env=environment, check=line not in ("status", "audit"))
+                commands.setdefault(line, {"Command": f"`{line}`"})[f"{size:,}, s"] = f"{cost.seconds:.2f}"
+            began = time.perf_counter()
+            with Server(url, folder, "--rehearsal", "--no-updates") as server:
+                ready = f"{time.perf_counter() - began:.2f}"
+                commands.setdefault("serve", {"Command": "`serve`, until ready"})[f"{size:,}, s"] = ready
+                for method, path, body in ROUTES:
+                    first, *rest = (_milliseconds(server, method, path, body, key) for key in range(1, REQUESTS + 1))
+                    name = f"`{method} {path.partition('?')[0].replace('new{', '{').replace(POINT, '…')}`"
+                    routes.setdefault(name, {"Route": name})[f"{size:,}, ms"] = f"{first:.1f} / {median(rest):.1f}"
+    show("The service's commands, by participants", commands.values())
+    show("Routes: first call / warm", routes.values())
+
+
+def _milliseconds(server: Server, method: str, path: str, body: Any, key: int) -> float:
+    reply = server.client.request(method, path.format(id=f"p{key}", date=on(DAYS)), json=body)
+    return 1000 * reply.raise_for_status().elapsed.total_seconds()
+
+
+if __name__ == "__main__":
+    main()

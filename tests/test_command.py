@@ -1,0 +1,27 @@
+import subprocess
+import sys
+
+import pytest
+
+import stepcue
+
+
+def test_help_loads_nothing_heavy():
+    script = "import sys, stepcue; stepcue.main(['--help'], standalone_mode=False); print(*sys.modules)"
+    printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    assert set(stepcue.MODULES) <= set(printed.split())
+    assert not {"numpy", "pydantic", "flask"} & set(printed.split())
+
+
+@pytest.mark.parametrize("name", stepcue.MODULES)
+def test_every_command_but_serve_can_print_json(name, cli):
+    assert ("--json" in cli(name, "--help")) == (name != "serve")
+
+
+def test_a_mistake_is_a_message_and_writes_nothing(cli, tmp_path):
+    (tmp_path / "study.toml").write_text("name = 1")
+    assert "study.toml: name:" in cli(
+        "sample-trial", tmp_path / "out.csv", "--study", tmp_path / "study.toml", fails=True
+    )
+    assert "there is no folder" in cli("sample-trial", tmp_path / "nowhere/out.csv", fails=True)
+    assert [path.name for path in tmp_path.iterdir()] == ["study.toml"]
