@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NoReturn
 
@@ -55,6 +55,7 @@ class Cells:
     source: str
     place: Callable[[int], str]
     usual_mark: str | None = "."
+    _adopted: list[str] = field(default_factory=list)  # so that a column nobody asked for cannot sway the decimal mark
 
     @classmethod
     def of(cls, frame: pd.DataFrame, source: str) -> "Cells":
@@ -76,6 +77,7 @@ class Cells:
         for name, header in sorted(headers.items(), key=lambda pair: (pair[0] == pair[1], pair[1] not in self.frame)):
             if (found := self.find(header)) is not None:
                 names.setdefault(found, name)
+        self._adopted = list(names.values())
         displaced = [name for name in names.values() if name in self.frame and name not in names]
         if any(header != name for header, name in names.items()):
             self.frame = self.frame.drop(columns=displaced).rename(columns=names)
@@ -132,8 +134,11 @@ class Cells:
             return column.array
         start = column.iloc[:_BLOCK]
         values, wrong = self._parse(start)
-        if wrong.sum() <= 0.2 * np.isfinite(values).sum() and not start.str.match(r"0\d|\d{16,}$").any():
-            values, wrong = (self.numbers(name), np.zeros(0, bool)) if strict else self._parse(column)
+        codes_like_007 = pc.match_substring_regex(pa.array(start), r"^(0\d|\d{16,}$)")
+        if wrong.sum() <= 0.2 * np.isfinite(values).sum() and not pc.any(codes_like_007).as_py():
+            values, wrong = self._parse(column) if len(column) > _BLOCK else (values, wrong)
+            if strict and (wrong.any() or np.isinf(values).any()):
+                self.numbers(name)  # which names the cell
             if not wrong.any():
                 whole = (np.abs(values) < 2**53).all() and (values == np.rint(values)).all()
                 return values.astype(np.int64) if whole else values
@@ -160,7 +165,8 @@ class Cells:
     @cached_property
     def _mark(self) -> str | None:
         """The decimal mark: the one that most numbers prove, in the first rows that prove any."""
-        columns = [column for _, column in self.frame.items() if pd.api.types.is_string_dtype(column.dtype)]
+        deciding = self.frame[self._adopted] if self._adopted else self.frame.iloc[:, :200]
+        columns = [column for _, column in deciding.items() if pd.api.types.is_string_dtype(column.dtype)]
         # Where a mark is usual, the first rows settle it: a later number in another style is refused, not misread.
         for start in range(0, _BLOCK if self.usual_mark else len(self.frame), _BLOCK):
             block = [pc.unique(_arrow_text(column.iloc[start : start + _BLOCK])) for column in columns]

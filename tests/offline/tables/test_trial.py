@@ -145,6 +145,11 @@ def test_other_columns_are_kept_and_never_refused(read):
     assert (trial["site"].tolist(), trial["mixed"].tolist()) == (["01", "02", "03"], ["1", "2", "?"])
 
 
+def test_other_columns_do_not_choose_the_decimal_mark(read):
+    lines = [f"{HEADER},a,b", *(f'{line},"1,{n}","2,{n}"' for n, line in enumerate(LINES))]
+    pd.testing.assert_frame_equal(read("\n".join(lines))[EXPECTED.columns], EXPECTED)
+
+
 def test_levels_that_look_like_numbers_or_gaps(read, study):
     inputs = {"dose": {"levels": ["1", "None", "-"], "missing": [9]}, "pulse": {"range": [0, 200], "missing": ["off"]}}
     lines = [f"{HEADER},dose,pulse", f"{LINES[0]},1.0,off", f"{LINES[1]},none,60", f"{LINES[2]},9,"]
