@@ -17,6 +17,7 @@ from common.errors import StepcueError
 from service.nightly.schedule import keep_updating
 from service.trial.trial import Trial
 
+MEMORY = "/dev/shm"
 # Threads let a worker go on while one request waits for the disk, the database or a slow phone.
 GUNICORN = {
     "worker_class": "gthread",
@@ -31,8 +32,8 @@ GUNICORN = {
 class Gunicorn(BaseApplication):  # type: ignore[misc]
     """Serves an app that is already loaded, on a socket that is already bound."""
 
-    def __init__(self, app: Any, listener: socket.socket, workers: int, **hooks: Callable[..., Any]) -> None:
-        self.app, self.options = app, {**GUNICORN, "bind": f"fd://{listener.detach()}", "workers": workers, **hooks}
+    def __init__(self, app: Any, listener: socket.socket, workers: int, **options: Any) -> None:
+        self.app, self.options = app, {**GUNICORN, "bind": f"fd://{listener.detach()}", "workers": workers, **options}
         super().__init__()
 
     def load_config(self) -> None:
@@ -61,7 +62,9 @@ def serve(
     ready: Callable[[], None],
 ) -> None:
     """Serve until a signal ends the process. `ready` is called once, when requests can be made."""
-    master, shared = os.getpid(), Path(tempfile.mkdtemp(prefix="stepcue-"))
+    master = os.getpid()
+    # The workers map their metrics into memory from files, and on a full disk a write to one would kill them.
+    shared = Path(tempfile.mkdtemp(prefix=f"stepcue-{master}-", dir=MEMORY if os.access(MEMORY, os.W_OK) else None))
     os.environ["PROMETHEUS_MULTIPROC_DIR"] = str(shared)  # prometheus_client looks at this when it is imported
 
     from service.api.app import create_app
@@ -83,7 +86,7 @@ def serve(
         trial.database.close()
         gc.freeze()  # the workers' collections need never go through what is loaded by now
         hooks = {"on_starting": log_as_json, "post_worker_init": start_updating, "when_ready": lambda arbiter: ready()}
-        Gunicorn(app, listener, workers, **hooks).run()
+        Gunicorn(app, listener, workers, worker_tmp_dir=str(shared), **hooks).run()
     finally:
         if os.getpid() == master:
             shutil.rmtree(shared, ignore_errors=True)

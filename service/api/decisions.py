@@ -17,7 +17,7 @@ POINT = "/v1/participants/<id>/decisions/<date>/<slot>"
 DECIDED = {201: models.Decision, 200: models.Decision}
 
 
-@route("PUT", POINT, access="own", body=models.decision_request, replies=DECIDED, repeats_decisions=True)
+@route("PUT", POINT, access="own", body=models.decision_request, replies=DECIDED, frequent=True, repeats_decisions=True)
 def decide(call: Call) -> Reply:
     """Decide whether to send a suggestion
 
@@ -29,7 +29,7 @@ def decide(call: Call) -> Reply:
     return 201 if new else 200, decision._asdict()
 
 
-@route("PUT", f"{POINT}/outcome", access="own", body=models.outcome, replies={200: models.outcome})
+@route("PUT", f"{POINT}/outcome", access="own", body=models.outcome, replies={200: models.outcome}, frequent=True)
 def record_outcome(call: Call) -> Reply:
     """Record an outcome
 

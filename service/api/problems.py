@@ -3,8 +3,9 @@
 import logging
 from http import HTTPStatus
 from typing import Any
+from wsgiref.types import WSGIEnvironment
 
-from flask import Response, request
+from flask import Response
 from pydantic import ValidationError
 from pydantic_core import to_json
 from werkzeug.exceptions import HTTPException
@@ -40,8 +41,8 @@ def describe(refusal: Refusal) -> dict[str, Any]:
     return {"status": refusal.status, "detail": str(refusal), **({"errors": refusal.faults} if refusal.faults else {})}
 
 
-def problem_response(error: Exception) -> Response:
-    facts, headers = {"request_id": request.environ["stepcue.request_id"]}, {}
+def problem_response(error: Exception, environ: WSGIEnvironment) -> Response:
+    facts, headers = {"request_id": environ["stepcue.request_id"]}, {}
     if isinstance(error, Refusal):
         problem = describe(error)
     elif isinstance(error, HTTPException):

@@ -4,24 +4,24 @@ import hmac
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
+from urllib.parse import parse_qsl
+from wsgiref.types import WSGIEnvironment
 
-from flask import Flask, Request, Response, request
-from pydantic import ValidationError
-from pydantic_core import to_json
+from flask import Response
 from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import RequestEntityTooLarge, TooManyRequests, Unauthorized
 
 from service.api.access import Service
 from service.api.models import Model, ParticipantPath, PointPath, StudyModel, model_for
-from service.api.problems import invalid
 from service.trial.decisions import stored_decisions
 from service.trial.participants import Participant, find_participant, hash_token, not_enrolled, token_owner
-from service.trial.refusals import Forbidden
+from service.trial.refusals import Forbidden, Refusal
 from service.trial.trial import StudyVersion
 
 MAX_BODY_BYTES = 1 << 20
-Reply = tuple[int, Any]
+Reply = tuple[int, Any]  # a status, and what to send as JSON
 
 
 @dataclass(frozen=True)
@@ -35,9 +35,10 @@ class Route:
     replies: dict[int, StudyModel | None]
     body: StudyModel | None = None
     query: type[Model] | None = None
+    frequent: bool = False  # if so, it is answered ahead of Flask's dispatch: see `endpoints.Shortcut`
     repeats_decisions: bool = False  # if so, a retry of a stored one is exempt from the rate limit
 
-    @property
+    @cached_property
     def path(self) -> type[Model] | None:
         return PointPath if "<slot>" in self.rule else ParticipantPath if "<id>" in self.rule else None
 
@@ -54,19 +55,19 @@ class Call:
 
     participant: Participant  # the one in the path, where access is `own`
 
-    def __init__(self, service: Service, route: Route, request: Request, arguments: dict[str, str]) -> None:
+    def __init__(self, service: Service, route: Route, environ: WSGIEnvironment, arguments: dict[str, str]) -> None:
         self.service, self.trial = service, service.trial
         self.caller: str | None = None  # the id of the participant whose token it bears
-        token = "" if route.access == "open" else _bearer_token(request)
+        token = "" if route.access == "open" else _bearer_token(environ)
         self.path: Any = (model := route.path) and model.model_validate(arguments)
         if route.access != "open":
             self._authorize(route, token)
         if self.caller and (wait := service.rate_limit.wait(self.caller)) and not self._is_retry(route):
             raise TooManyRequests("this participant's token has made too many requests", retry_after=math.ceil(wait))
-        self.query: Any = route.query and route.query.model_validate(request.args.to_dict())
+        self.query: Any = route.query and route.query.model_validate(dict(parse_qsl(environ.get("QUERY_STRING", ""))))
         if route.body is not None:
             body = model_for(route.body, self._version(route))
-            self.body: Any = body.model_validate_json(_read_body(request) or b"{}")
+            self.body: Any = body.model_validate_json(_read_body(environ) or b"{}")
 
     def _authorize(self, route: Route, token: str) -> None:
         found = find_participant(self.trial, self.path.id) if route.access == "own" else None
@@ -93,22 +94,8 @@ class Call:
         return self.trial.version(self.participant.study_version) if route.access == "own" else self.trial.current()
 
 
-def mount(app: Flask, service: Service, route: Route) -> None:
-    def view(**arguments: str) -> Response:
-        try:
-            call = Call(service, route, request, arguments)
-        except ValidationError as error:
-            raise invalid(error) from None
-        if isinstance(reply := route.view(call), Response):
-            return reply
-        status, content = reply
-        return Response(None if content is None else to_json(content) + b"\n", status, content_type="application/json")
-
-    app.add_url_rule(route.rule, route.view.__name__, view, methods=[route.method])
-
-
-def _bearer_token(request: Request) -> str:
-    scheme, _, token = request.environ.get("HTTP_AUTHORIZATION", "").partition(" ")
+def _bearer_token(environ: WSGIEnvironment) -> str:
+    scheme, _, token = environ.get("HTTP_AUTHORIZATION", "").partition(" ")
     if scheme.lower() != "bearer" or not (token := token.strip()):
         raise _unauthorized("expected the header Authorization: Bearer TOKEN")
     return str(token)
@@ -118,7 +105,13 @@ def _unauthorized(detail: str) -> Unauthorized:
     return Unauthorized(detail, www_authenticate=WWWAuthenticate("bearer"))
 
 
-def _read_body(request: Request) -> bytes:
-    if (request.content_length or 0) > MAX_BODY_BYTES or len(body := request.stream.read()) > MAX_BODY_BYTES:
-        raise RequestEntityTooLarge(f"the body is too large; expected at most {MAX_BODY_BYTES} bytes")
-    return body
+def _read_body(environ: WSGIEnvironment) -> bytes:
+    stated = int(environ.get("CONTENT_LENGTH") or 0)
+    if stated <= MAX_BODY_BYTES:
+        try:
+            body: bytes = environ["wsgi.input"].read(stated or MAX_BODY_BYTES + 1)  # it ends where the body does
+        except OSError:
+            raise Refusal("the body was cut short") from None
+        if len(body) <= MAX_BODY_BYTES:
+            return body
+    raise RequestEntityTooLarge(f"the body is too large; expected at most {MAX_BODY_BYTES} bytes")

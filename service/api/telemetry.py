@@ -48,9 +48,9 @@ class Observed:
         environ["stepcue.request_id"] = request_id
 
         def respond(status: str, headers: list[tuple[str, str]], *error: Any) -> Any:
-            seconds, rule = time.perf_counter() - began, environ["werkzeug.request"].url_rule
+            seconds = time.perf_counter() - began
             method = environ["REQUEST_METHOD"] if environ["REQUEST_METHOD"] in _METHODS else "other"
-            route = rule.rule if rule else "unknown"
+            route = environ.get("stepcue.route") or str(environ["werkzeug.request"].url_rule or "unknown")
             _seconds_of(method, route, status[:3]).observe(seconds)
             facts = {"request_id": request_id, "method": method, "route": route, "status": int(status[:3])}
             with suppress(OSError):  # a full disk under the log must not cost a reply

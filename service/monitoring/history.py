@@ -69,7 +69,7 @@ def read_course(connection: Connection, version: StudyVersion, key: int, start: 
         posteriors.c.study_version == version.number,
         posteriors.c.last_date.between(first, last),
     )
-    newest = {when: numbers for when, numbers in connection.execute(learned.order_by(posteriors.c.version))}
+    newest: dict[date, bytes] = dict(connection.execute(learned.order_by(posteriors.c.version)).all())
     prior = version.sampler.prior
     dates = sorted(when for when, numbers in newest.items() if len(numbers) == prior.nbytes)
     numbers = np.frombuffer(b"".join(newest[when] for when in dates)).reshape(len(dates), len(prior))

@@ -39,4 +39,5 @@ class Logins:
     @property
     def _signer(self) -> TimestampSigner:
         passwords = f"dashboard\n{self.service.admin_token}\n{self.staff_password}".encode()
-        return TimestampSigner(hmac.digest(self.service.trial.secret, passwords, "sha256"), digest_method=hashlib.sha256)
+        key = hmac.digest(self.service.trial.secret, passwords, "sha256")
+        return TimestampSigner(key, digest_method=hashlib.sha256)

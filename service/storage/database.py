@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any, ClassVar
 
-from sqlalchemy import URL, Connection, Select, Table, create_engine, exc
+from sqlalchemy import URL, Connection, Dialect, Select, Table, create_engine, exc
 
 from common.errors import StepcueError
 from service.storage.statements import Compiled, Entry, Values
@@ -22,6 +22,7 @@ class Database(ABC):
 
     BEGIN_READING: ClassVar[str]
     BEGIN_WRITING: ClassVar[str]
+    NUMBERED: ClassVar[Dialect]  # it writes parameters as $1, $2, ...
 
     def __init__(self, url: URL, outages: tuple[type[Exception], ...], **options: Any) -> None:
         self.engine = create_engine(
@@ -53,16 +54,15 @@ class Database(ABC):
             connection.exec_driver_sql(self.BEGIN_WRITING)
             yield connection
 
-    def fetch(self, query: Select[Any], values: Values) -> list[list[Any]]:
+    def fetch(self, query: Select[Any], values: Values) -> list[Any]:
         """The rows of a query that is built once and run often."""
         if (compiled := self._queries.get(query)) is None:
-            compiled = self._queries[query] = Compiled(query, self.engine.dialect)
-        parameters = compiled.parameters(values)
+            compiled = self._queries[query] = Compiled(query, self.NUMBERED)
         if self._idle:
             with suppress(DatabaseUnavailable), self.cursor() as cursor:  # it may date from before a restart
-                return [compiled.row(row) for row in cursor.execute(compiled.sql, parameters).fetchall()]
+                return self._rows(cursor, compiled, values)
         with self.cursor() as cursor:
-            return [compiled.row(row) for row in cursor.execute(compiled.sql, parameters).fetchall()]
+            return self._rows(cursor, compiled, values)
 
     @abstractmethod
     def append(self, entry: Entry, rows: Sequence[Values]) -> list[bool]:
@@ -81,21 +81,23 @@ class Database(ABC):
         """Remove what traces of deleted rows can be removed without stopping the service."""
 
     @contextmanager
-    def cursor(self) -> Iterator[Any]:
-        """A driver cursor outside any transaction. After an error it is not used again."""
-        cursor = None
+    def cursor(self, own: bool = False) -> Iterator[Any]:
+        """A driver cursor outside any transaction. The next caller gets it, unless it is one's `own` or fails."""
+        cursor, keep = None, False
         try:
-            try:
-                cursor = self._idle.pop()
-            except IndexError:
-                cursor = self._connect().cursor()
+            with suppress(IndexError):
+                cursor = None if own else self._idle.pop()
+            cursor = cursor or self._open_cursor()
             yield cursor
-        except BaseException as error:
-            if cursor is not None:
-                cursor.connection.close()
+            keep = not own
+        except Exception as error:
             self._raise_if_outage(error)
             raise
-        self._idle.append(cursor)
+        finally:
+            if keep:
+                self._idle.append(cursor)
+            elif cursor is not None:
+                cursor.connection.close()
 
     def close(self) -> None:
         """Close every idle connection, as a process must before it forks. New ones open when they are needed."""
@@ -123,6 +125,12 @@ class Database(ABC):
     @abstractmethod
     def _connect(self) -> Any:
         """A driver connection that commits every statement, and syncs every commit."""
+
+    def _open_cursor(self) -> Any:
+        return self._connect().cursor()
+
+    @abstractmethod
+    def _rows(self, cursor: Any, query: Compiled, values: Values) -> list[Any]: ...
 
     def _turn_to_write(self) -> AbstractContextManager[None]:
         return nullcontext()

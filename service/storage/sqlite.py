@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from sqlalchemy import URL, Connection, Table
+from sqlalchemy.dialects.sqlite.pysqlite import SQLiteDialect_pysqlite
 
 from common.files import replacing
 from service.storage.database import PATIENCE_SECONDS, Database, DatabaseUnavailable
@@ -35,7 +36,7 @@ PRAGMAS = """
 class _Job:
     update: str
     insert: str
-    parameters: list[tuple[Values, Values]]
+    parameters: list[tuple[list[Any], list[Any]]]
     result: list[bool] | Exception | None = None
 
     def run(self, cursor: sqlite3.Cursor) -> list[bool]:
@@ -48,10 +49,11 @@ class _Job:
 class SQLite(Database):
     BEGIN_READING = "BEGIN"
     BEGIN_WRITING = "BEGIN IMMEDIATE"
+    NUMBERED = SQLiteDialect_pysqlite(paramstyle="qmark")
 
     def __init__(self, path: Path) -> None:
         self.path = path.resolve()
-        super().__init__(URL.create("sqlite", database=str(self.path)), (sqlite3.OperationalError,), paramstyle="named")
+        super().__init__(URL.create("sqlite", database=str(self.path)), (sqlite3.OperationalError,))
         self._entries: dict[Entry, tuple[Compiled, Compiled]] = {}
         self._waiting: list[_Job] = []
         self._committing = False
@@ -71,7 +73,7 @@ class SQLite(Database):
 
     def append(self, entry: Entry, rows: Sequence[Values]) -> list[bool]:
         if entry not in self._entries:
-            dialect = self.engine.dialect
+            dialect = self.NUMBERED
             self._entries[entry] = Compiled(entry.update(), dialect), Compiled(entry.insert(participants), dialect)
         update, insert = self._entries[entry]
         job = _Job(update.sql, insert.sql, [(update.parameters(row), insert.parameters(row)) for row in rows])
@@ -131,6 +133,9 @@ class SQLite(Database):
             partial.touch(mode=0o600)
             with closing(sqlite3.connect(partial)) as copy:
                 cursor.connection.backup(copy)
+
+    def _rows(self, cursor: sqlite3.Cursor, query: Compiled, values: Values) -> list[Any]:
+        return [query.row(row) for row in cursor.execute(query.sql, query.parameters(values)).fetchall()]
 
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Dialect, FromClause, Insert, Table, Update, bindparam, select
+from sqlalchemy import ColumnElement, Date, Dialect, FromClause, Insert, Table, Update, bindparam, select
 from sqlalchemy.sql import ClauseElement
 
 from service.storage.schema import participants
@@ -38,19 +38,15 @@ class Entry:
 
 
 class Compiled:
-    """A statement's SQL for one dialect, with the conversions that its types need on the way in and out."""
+    """A statement's SQL with numbered parameters, and the conversions that its types need on the way in and out."""
 
     def __init__(self, statement: ClauseElement, dialect: Dialect) -> None:
         compiled: Any = statement.compile(dialect=dialect)
         self.sql: str = compiled.string
-        binds = {name: bind for bind, name in compiled.bind_names.items()}
-        self._constants = {name: bind.value for name, bind in binds.items() if not bind.required}
-        self._writers = [
-            (name, writer)
-            for name, bind in binds.items()
-            if bind.type.python_type not in (bytes, bool, float)  # both drivers take these as they are
-            and (writer := bind.type.dialect_impl(dialect).bind_processor(dialect))
-        ]
+        binds = [compiled.binds[name] for name in compiled.positiontup]
+        self._names = compiled.positiontup
+        self._constants = {name: b.value for name, b in zip(self._names, binds, strict=True) if not b.required}
+        self._dates = [index for index, bind in enumerate(binds) if isinstance(bind.type, Date)]
         self._readers = [
             (index, reader)
             for index, column in enumerate(getattr(statement, "selected_columns", ()))
@@ -58,8 +54,12 @@ class Compiled:
             and (reader := column.type.dialect_impl(dialect).result_processor(dialect, None))
         ]
 
-    def parameters(self, values: Values) -> dict[str, Any]:
-        return {**self._constants, **values, **{name: write(values[name]) for name, write in self._writers}}
+    def parameters(self, values: Values) -> list[Any]:
+        given = {**self._constants, **values}
+        parameters = [given[name] for name in self._names]
+        for index in self._dates:
+            parameters[index] = parameters[index].isoformat()
+        return parameters
 
     def row(self, fetched: Sequence[Any]) -> list[Any]:
         row = list(fetched)

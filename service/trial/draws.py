@@ -1,7 +1,7 @@
 """The randomization. A draw is keyed by its decision point: a phone cannot foresee it, and an auditor can redo it."""
 
-import hashlib
 from datetime import date
+from functools import lru_cache
 from hmac import HMAC
 
 
@@ -12,4 +12,11 @@ def uniform_draw(secret: bytes, participant: str, when: date, slot: int, fallbac
     `fallback` for the schedule that a phone fetches ahead, which thus tells nothing about live draws.
     """
     message = f"{'fallback' if fallback else 'decision'}/{participant}/{when}/{slot}"
-    return (int.from_bytes(HMAC(secret, message.encode(), hashlib.sha256).digest()[:8]) >> 11) / (1 << 53)
+    digest = _keyed(secret).copy()
+    digest.update(message.encode())
+    return (int.from_bytes(digest.digest()[:8]) >> 11) / (1 << 53)
+
+
+@lru_cache(maxsize=4)
+def _keyed(secret: bytes) -> HMAC:
+    return HMAC(secret, digestmod="sha256")

@@ -1,5 +1,7 @@
 import itertools
+import random
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import pytest
 
@@ -45,8 +47,12 @@ def database_url(new_database, monkeypatch):
 
 
 @pytest.fixture
-def start(database_url, tmp_path):
-    """Starts a trial in this process, by default a rehearsal on `database_url`, and gives its `Driver`."""
+def start(database_url, tmp_path, monkeypatch):
+    """Starts a trial in this process, by default a rehearsal on `database_url`, and gives its `Driver`.
+
+    Its secret is seeded, so that every run of a test draws the same actions.
+    """
+    monkeypatch.setattr("service.trial.trial.secrets", SimpleNamespace(token_bytes=random.Random(0).randbytes))
     with ExitStack() as stack:
 
         def start(study=None, rehearsal=True, url=database_url, **options):

@@ -136,6 +136,13 @@ class Server:
             with suppress(ProcessLookupError):
                 os.killpg(self.process.pid, signal.SIGKILL)
             self.process.wait()
+            if folder := self.shared_folder():
+                shutil.rmtree(folder)
+
+    def shared_folder(self):
+        """Where its workers keep their metrics. A server that stops in good order removes it."""
+        places = (Path("/dev/shm"), self.folder)
+        return next((found for place in places for found in place.glob(f"stepcue-{self.process.pid}-*")), None)
 
     def workers(self):
         """Their process ids."""

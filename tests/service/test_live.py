@@ -74,7 +74,7 @@ def test_fifty_simultaneous_copies_store_one_decision_and_metrics_count_them_all
         if sample.name == "stepcue_request_seconds_count" and sample.labels["route"].endswith("<slot>")
     }
     assert counts == {"201": 4, "200": 196}
-    assert len(list(tmp_path.glob("stepcue-*/histogram_*.db"))) == 2, "both workers answered"
+    assert len(list(server.shared_folder().glob("histogram_*.db"))) == 2, "both workers answered"
 
 
 def test_a_server_learns_by_itself_logs_no_secrets_and_stops_cleanly(serve, start, database_url, tmp_path):
@@ -105,4 +105,4 @@ def test_a_server_learns_by_itself_logs_no_secrets_and_stops_cleanly(serve, star
     assert not any(secret in log for secret in (token, ADMIN_TOKEN, "a-patient", "98765"))
     [line] = [json.loads(line) for line in log.splitlines() if "from-the-proxy" in line]
     assert (line["route"], line["status"]) == ("/v1/participants/<id>/decisions/<date>/<slot>", 201)
-    assert not list(tmp_path.glob("stepcue-*"))
+    assert not server.shared_folder()

@@ -1,3 +1,5 @@
+import itertools
+
 import pytest
 import schemathesis
 from hypothesis import HealthCheck, given, settings
@@ -98,7 +100,7 @@ def test_each_item_of_a_batch_has_its_own_result(api):
 def test_generated_requests_get_documented_replies(api):
     schema = schemathesis.openapi.from_wsgi("/openapi.json", api.app)
     checks = [not_a_server_error, status_code_conformance, content_type_conformance, response_schema_conformance]
-    statuses = set()
+    statuses, turns = set(), itertools.count()
     for result in schema.get_all_operations():
         operation = result.ok()
         for mode in schemathesis.GenerationMode:
@@ -108,8 +110,9 @@ def test_generated_requests_get_documented_replies(api):
             @settings(max_examples=12, suppress_health_check=list(HealthCheck))
             @given(operation.as_strategy(generation_mode=mode))
             def check(case):
-                if "id" in case.path_parameters and len(statuses) % 4:  # mostly someone who exists
-                    case.path_parameters["id"] = "ann"
+                if "id" in case.path_parameters and next(turns) % 4:  # mostly someone who exists, at a real point
+                    real = {"id": "ann", "date": str(on(0)), "slot": len(statuses) % 5 + 1}
+                    case.path_parameters = {name: real[name] for name in case.path_parameters}
                     api.call("PUT", ANN, {"timezone": "UTC", "start_date": "1950-01-01"}, status=range(200, 410))
                 reply = case.call_and_validate(headers={"Authorization": f"Bearer {ADMIN_TOKEN}"}, checks=checks)
                 statuses.add((case.id, reply.status_code))

@@ -76,7 +76,7 @@ def test_each_kind_of_change_is_caught_and_placed(played):
 
 def test_the_command_prints_what_differs_and_fails(played, cli):
     assert cli("audit") == "Checked 8 decisions, 6 outcomes and 6 posteriors of 2 participants. Nothing differs.\n"
-    played.sql(TAMPERING[2][0])
+    played.sql(TAMPERING[1][0])
     assert "found 1 difference" in cli("audit", fails=True)
     assert cli("audit", "--participants", "bob", "--json")["participants"] == 1
     assert "cat is not enrolled" in cli("audit", "--participants", "bob,cat", fails=True)
