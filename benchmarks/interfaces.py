@@ -5,7 +5,6 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import chdir
-from pathlib import Path
 from statistics import median
 from typing import Any
 

@@ -24,7 +24,7 @@ def test_from_pilot_data_to_the_last_analysis(first_draft, cli, tmp_path, monkey
         cli("rehearse", "pilot.xlsx", "--url", server.url, "--token", ADMIN_TOKEN)
         cli("status", "--json")
         cli("audit")
-        cli("export", "trial.csv", "--study-out", "served.toml")
+        cli("export", "trial.csv", "--write-study", "served.toml")
 
     study = load_study("served.toml")
     pilot, trial = read_trial("pilot.xlsx", study), read_trial("trial.csv", study)

@@ -90,7 +90,8 @@ def _copy_rows(connection: Connection, table: Table) -> None:
     for key in keys:
         connection.execute(DropConstraint(key, isolate_from_table=False))
     copies = f"(SELECT * FROM {table.name} ORDER BY {'revision' if 'revision' in table.c else 1} OFFSET 0) original"
-    keys_of = f"generate_series(original.participant + {ORIGINALS}, {connection.scalar(select(func.max(participants.c.key)))}, {ORIGINALS})"
+    size = connection.scalar(select(func.max(participants.c.key)))
+    keys_of = f"generate_series(original.participant + {ORIGINALS}, {size}, {ORIGINALS})"
     connection.execute(text(f"{insert} FROM {copies}, LATERAL {keys_of} copy(key)"))
     for key in keys:
         connection.execute(AddConstraint(key, isolate_from_table=False))

@@ -4,7 +4,6 @@ It checks nothing, reads nothing and logs nothing. It calls the driver itself, o
 and its statement commits by itself in one round trip.
 """
 
-import fcntl
 import os
 import sqlite3
 import threading
@@ -35,13 +34,7 @@ def create_app(url: str) -> Flask:
     def store(id: str, date: str, slot: int) -> Any:
         if not hasattr(local, "cursor"):
             local.cursor = connect().cursor()
-            local.lock = path and os.environ.get("FLOORLOCK") and os.open(f"{path}-write.lock", os.O_RDONLY)
-        row = (id, date, slot, request.get_data(as_text=True))
-        if local.lock:
-            fcntl.flock(local.lock, fcntl.LOCK_EX)
-        local.cursor.execute(insert, row)
-        if local.lock:
-            fcntl.flock(local.lock, fcntl.LOCK_UN)
+        local.cursor.execute(insert, (id, date, slot, request.get_data(as_text=True)))
         return {"action": 0}, 201
 
     app.add_url_rule("/readyz", "ready", lambda: "ok")

@@ -14,7 +14,7 @@ from service.trial.trial import open_trial
 @click.command()
 @click.argument("out", type=NEW_FILE)
 @click.option(
-    "--study-out", type=NEW_FILE, metavar="FILE", help="Also write the study file in force, for the analyses."
+    "--write-study", "study_out", type=NEW_FILE, metavar="FILE", help="Also write the study in force, for the analyses."
 )
 @stored_study_option
 @json_option

@@ -8,6 +8,7 @@ import click
 
 from common.progress import progress
 from policy import Study, load_study
+from policy.precompile import precompile
 from service.commands.options import STUDY_FILE
 from service.server import listen, serve
 from service.settings import Settings, read_settings
@@ -52,9 +53,8 @@ def command(study: Study | None, host: str, port: int, workers: int, no_updates:
         address = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         url = f"http://{f'[{address}]' if ':' in address else address}:{listener.getsockname()[1]}"
         welcome = _welcome(trial, settings, url, no_updates)
-        sampler = trial.current().sampler
-        with progress("Compiling the sampler"):  # once, not in every worker
-            sampler.probability(sampler.prior, 0, sampler.encode(0, 1, {}), 0)
+        with progress("Compiling the sampler"):  # once, and not in a worker that phones are waiting for
+            precompile(trial.current().sampler)
         serve(
             trial,
             listener,

@@ -96,7 +96,7 @@ def test_every_format_of_export_reads_back_the_same_in_any_batches(api, cli, stu
         assert table.participant.tolist() == whole.participant.tolist()
         for column in ("day", "slot", "probability", "action", "outcome", "temperature"):
             np.testing.assert_allclose(table[column], whole[column], rtol=1e-15)
-    cli("export", tmp_path / "out.csv", "--study-out", tmp_path / "served.toml")
+    cli("export", tmp_path / "out.csv", "--write-study", tmp_path / "served.toml")
     assert load_study(tmp_path / "served.toml") == study
 
 

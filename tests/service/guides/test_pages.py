@@ -1,0 +1,69 @@
+"""The shell examples of the README and of the service's pages run as written, against `stepcue serve`."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from tests.service.servers import Server
+
+ROOT = Path(__file__).parents[3]
+DEFAULTS = {"STEPCUE_DATABASE_URL": "", "STEPCUE_ADMIN_TOKEN": "", "no_proxy": "127.0.0.1"}
+pytestmark = pytest.mark.skipif(not (shutil.which("curl") and shutil.which("jq")), reason="needs curl and jq")
+
+
+@pytest.fixture
+def server(tmp_path):
+    with Server("", tmp_path, environment=DEFAULTS) as server:
+        yield server
+
+
+def examples(page, after=""):
+    text = (ROOT / page).read_text().partition(after)[2] if after else (ROOT / page).read_text()
+    return "".join(re.findall(r"^```sh\n(.*?)^```", text, re.S | re.M))
+
+
+def run(script, server):
+    """What it prints."""
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    command = ["bash", "-euo", "pipefail", "-c", script.replace("http://127.0.0.1:8000", server.url)]
+    environment = server.environment | {"PATH": path}
+    done = subprocess.run(command, cwd=server.folder, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def replies(script, server):
+    return [json.loads(line) for line in run(script, server).splitlines()]
+
+
+def test_the_readmes_first_request_and_then_the_operators_page(server):
+    first_request = examples("README.md", after="## A first request").partition("stepcue sample-trial")[0]
+    enrolled, decision, outcome = replies(first_request, server)
+    assert (enrolled["state"], decision["reason"], outcome) == ("active", "randomized", {"value": 412})
+
+    printed = run(examples("docs/operating.md"), server)
+    assert "GREEN: All checks pass." in printed
+    assert "Version 2 is in force" in printed
+    assert printed.count("Checked 1 decisions, 1 outcomes") == 2
+    exported = pd.read_csv(server.folder / "trial.csv")
+    assert exported[["participant", "action", "outcome"]].to_numpy().tolist() == [["ann", decision["action"], 412]]
+
+
+def test_the_first_request_that_serve_prints(server):
+    script = server.log.read_text().partition("ask for a decision:")[2].partition("\n\n{")[0]
+    script = "\n".join(line for line in script.splitlines() if line.startswith("  "))
+    assert replies(script, server)[1]["reason"] == "randomized"
+
+
+def test_the_app_developers_page(server):
+    decision, outcome, report, moved, paused = replies(examples("docs/connecting-an-app.md"), server)
+    assert (decision["reason"], decision["day"], outcome) == ("randomized", 0, {"value": 412})
+    assert (report["reason"], report["probability"]) == ("fallback", 0.3)
+    assert (moved["timezone"], len(paused["pauses"])) == ("America/Chicago", 1)
