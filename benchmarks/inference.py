@@ -1,24 +1,19 @@
-"""Validity and speed of `effect`, `evaluate` and `personalization`.
+"""Validity and speed of `effect`, `evaluate` and `personalization`."""
 
-python -m benchmarks.inference [coverage] [personalization] [speed] [--trials 1000]
-"""
-
-import argparse
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 
-from benchmarks.tables import command_cost, print_table
+from benchmarks.measuring import best_seconds, command_cost, expect, show
 from benchmarks.worlds import HEARTSTEPS, POOLED, STUDY, World
 from offline import effect, evaluate, personalization, sample_trial, write_trial
 from offline.tables.writing import write_frame
 from policy import Study, revise_study, write_study
 
-POPULATION = 500
+POPULATION, TRIALS = 500, 1000
 # Unlike the policy that runs: it starts from no effect, learns faster, and holds back sooner.
 CANDIDATE = revise_study(
     STUDY,
@@ -40,7 +35,7 @@ PERSONAL = {
 }
 
 
-def coverage(population: pd.DataFrame, study: Study, participants: int, trials: int) -> pd.Series:
+def covered_shares(population: pd.DataFrame, study: Study, participants: int, trials: int) -> pd.Series:
     """The share of trials in which each 95% interval holds the population's true value."""
     world = World.of(population, HEARTSTEPS, {"intercept": 0.2, "other_location": 0.2})
     values = {"never": world.fixed_value(0), "fixed 0.6": world.fixed_value(0.6)}
@@ -103,15 +98,36 @@ def like_an_export(trial: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def speed() -> pd.DataFrame:
-    rows, trial = {}, sample_trial(participants=1000, days=90)
-    for name, run in (
-        ("effect in Python, 1,000 × 450", lambda: effect(trial, controls=["steps_prev_30min"])),
-        ("Baseline: the same with hat matrices, in NumPy", lambda: dense_effect(trial)),
-    ):
-        began = time.perf_counter()
-        run()
-        rows[name] = (time.perf_counter() - began, np.nan)
+def coverage() -> None:
+    population = sample_trial(participants=POPULATION)
+    designs = {f"{n}{label}": (s, n) for label, s in (("", STUDY), (" pooled", POOLED)) for n in (37, 91)}
+    columns = Parallel(-1)(delayed(covered_shares)(population, *design, TRIALS) for design in designs.values())
+    table = pd.concat(columns, axis=1, keys=designs)
+    expect(table.stack().between(0.92, 0.98).all(), "every interval covers 92–98% of the time")
+    show("Coverage of 95% intervals, by participants", table.map("{:.1%}".format).reset_index(names="Interval"))
+
+
+def personalization_rates() -> None:
+    population = sample_trial(participants=POPULATION)
+    runs = [(name, POOLED, 37, TRIALS // 10) for name in ("No effect", "Own effects of ±1")]
+    runs += [("No effect", STUDY, 37, TRIALS), ("No effect", STUDY, 91, TRIALS // 2)]
+    runs += [(name, STUDY, 37, TRIALS // 2) for name in NOTHING_PERSONAL if name != "No effect"]
+    runs += [(name, STUDY, 37, TRIALS // 10) for name in PERSONAL]
+    found, rows = Parallel(-1)(delayed(reports)(population, *run) for run in runs), []
+    for (name, study, size, trials), shares in zip(runs, found, strict=True):
+        expect(name in PERSONAL or shares["Personalized"] <= 0.07, f"false reports of personalization: {name}")
+        design = {"Truth": name, "Participants": f"{size}{' pooled' * (study is POOLED)}", "Trials": f"{trials:,}"}
+        rows.append(design | shares.map("{:.1%}".format).to_dict())
+    show("What personalization reports at the 5% level, with 99 reruns", rows)
+
+
+def speed() -> None:
+    trial, costs = sample_trial(participants=1000, days=90), {}
+    ours = best_seconds(lambda: effect(trial, controls=["steps_prev_30min"]))
+    dense = best_seconds(lambda: dense_effect(trial), repeats=1)
+    print(
+        f"\n`effect` on 1,000 × 450: {ours:.2f} s; with hat matrices {dense:.1f} s; ratio {dense / ours:.0f}"
+    )
     with tempfile.TemporaryDirectory() as folder:
         table, study = Path(folder, "trial.csv"), Path(folder, "study.toml")
         world = World.of(sample_trial(participants=91, days=113), HEARTSTEPS, {})  # 450 available points each
@@ -120,38 +136,13 @@ def speed() -> pd.DataFrame:
             write_trial(world.trial(policy, 91, 0), table)
             command_cost("personalization", table, "--study", study, "--reruns", 99)  # compiles
             for command in ("personalization", "evaluate"):
-                rows[f"stepcue {command}, 91 × 450{label}"] = command_cost(command, table, "--study", study)
+                costs[command, f"91 × 450{label}"] = command_cost(command, table, "--study", study)
         write_frame(like_an_export(sample_trial(participants=10_000, days=90)), table)
         command_cost("init", study, "--force")
         terms = ("--control", "steps_prev_30min,location", "--moderator", "day")
-        rows["stepcue effect, 10,000 × 450"] = command_cost("effect", table, "--study", study, *terms)
-        rows["stepcue evaluate, 10,000 × 450"] = command_cost("evaluate", table)
-    return pd.DataFrame.from_dict(rows, "index", columns=["Seconds", "Peak GB"])
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["coverage", "personalization", "speed"])
-    parser.add_argument("--trials", type=int, default=1000)
-    options, _ = parser.parse_known_args()
-    population, trials = sample_trial(participants=POPULATION), options.trials
-    if "coverage" in options.parts:
-        designs = {f"{n}{label}": (s, n) for label, s in (("", STUDY), (" pooled", POOLED)) for n in (37, 91)}
-        columns = Parallel(-1)(delayed(coverage)(population, *design, trials) for design in designs.values())
-        title = f"Coverage of 95% intervals over {trials:,} adaptive trials, by participants"
-        print_table(title, pd.concat(columns, axis=1, keys=designs), "{:.1%}")
-    if "personalization" in options.parts:
-        runs = [(name, POOLED, 37, trials // 10) for name in ("No effect", "Own effects of ±1")]
-        runs += [("No effect", STUDY, 37, trials), ("No effect", STUDY, 91, trials // 2)]
-        runs += [(name, STUDY, 37, trials // 2) for name in NOTHING_PERSONAL if name != "No effect"]
-        runs += [(name, STUDY, 37, trials // 10) for name in PERSONAL]
-        found = Parallel(-1)(delayed(reports)(population, *run) for run in runs)
-        labels = [f"{name} ({n}{' pooled' * (study is POOLED)}; {count:,} trials)" for name, study, n, count in runs]
-        table = pd.DataFrame(found, labels)
-        print_table("What personalization reports at the 5% level, with 99 reruns", table, "{:.1%}")
-    if "speed" in options.parts:
-        print_table("Time and memory; commands read CSV, and personalization makes 2 × 500 reruns", speed(), "{:.2f}")
-
-
-if __name__ == "__main__":
-    main()
+        costs["effect", "10,000 × 450"] = command_cost("effect", table, "--study", study, *terms)
+        costs["evaluate", "10,000 × 450"] = command_cost("evaluate", table)
+    for (command, size), cost in costs.items():
+        expect(command == "evaluate" or (cost.seconds < 10 and cost.megabytes < 2000), f"{command} on {size}")
+    rows = [{"Command": f"`{command}`", "Trial": size, **cost.cells()} for (command, size), cost in costs.items()]
+    show("From CSV; personalization makes 500 reruns for each of its two tests", rows)

@@ -1,6 +1,5 @@
 """Every command, public function and route, on a trial of 37 participants for 42 days and on one 100 times as large."""
 
-import os
 import tempfile
 import time
 from collections.abc import Callable
@@ -8,15 +7,14 @@ from contextlib import chdir
 from statistics import median
 from typing import Any
 
-import click
 import numpy as np
 
 import offline
-from benchmarks.measuring import best_seconds, command_cost, show
+from benchmarks.measuring import best_seconds, command_cost, expect, show
 from benchmarks.service.cohort import START, build_cohort, on
 from offline.tables.writing import write_frame
 from policy import load_study, revise_study, write_study
-from tests.service.servers import Server
+from tests.service.servers import ADMIN_TOKEN, Server
 
 SIZES = (37, 3700)
 DAYS = 42
@@ -46,7 +44,7 @@ ROUTES = [
     ("PUT", "/v1/participants/new{id}", {"timezone": "Europe/Paris", "start_date": str(START)}),
     ("PUT", POINT, {"available": True, "context": CONTEXT}),
     ("PUT", f"{POINT}/outcome", {"value": 250}),
-    ("PUT", f"{POINT}/delivery", {"delivered": True}),
+    ("PUT", f"{POINT}/delivery", {"delivered": True}),  # 409 where nothing was sent
     ("GET", "/v1/participants/{id}/fallback?start={date}", None),
     ("PUT", f"{POINT}/fallback", {"available": False, "context": {}, "action": 0, "study_version": 2}),
     ("POST", "/v1/outcomes", {"outcomes": [{"participant": "p20", "date": str(START), "slot": 1, "value": 5}] * 100}),
@@ -56,15 +54,10 @@ ROUTES = [
     ("PUT", "/v1/participants/new{id}/timezone", {"timezone": "Asia/Tokyo"}),
     ("DELETE", "/v1/participants/{id}", None),
     *(("GET", path, None) for path in ("/v1/study", "/healthz", "/readyz", "/metrics", "/openapi.json", "/docs")),
+    *(("GET", f"/dashboard{page}", None) for page in ("", "/participants", "/participants/p20")),
 ]
 
 
-@click.group()
-def main() -> None:
-    pass
-
-
-@main.command()
 def commands() -> None:
     """The first run starts with nothing compiled."""
     rows: dict[str, dict[str, str]] = {line: {"Command": f"`{line.format(size='N')}`"} for line in ANALYSES}
@@ -77,17 +70,17 @@ def commands() -> None:
                 arguments = line.format(size=size).split()
                 if size == SIZES[0]:
                     with tempfile.TemporaryDirectory() as cache:
-                        cold = command_cost(*arguments, env=os.environ | {"NUMBA_CACHE_DIR": cache})
+                        cold = command_cost(*arguments, NUMBA_CACHE_DIR=cache)
                     row["First run, s"] = f"{cold.seconds:.1f}"
                     command_cost(*arguments)
                 cost = command_cost(*arguments)
+                expect(line != "--help" or cost.seconds < 0.3, "--help in 0.3 s")
                 row[f"{size:,}, s"] = f"{cost.seconds:.2f}"
                 if size == SIZES[-1]:
                     row["MB"] = f"{cost.megabytes:.0f}"
     show("Commands, by participants", rows.values())
 
 
-@main.command()
 def functions() -> None:
     study, rows = load_study(), {}
     for size in SIZES:
@@ -119,7 +112,6 @@ def _calls(size: int, study: Any) -> dict[str, Callable[[], Any]]:
     }
 
 
-@main.command()
 def service() -> None:
     """On SQLite. A route's first call is to a server that has just started, and the rest give the median."""
     commands, routes = {}, {}
@@ -128,13 +120,14 @@ def service() -> None:
             build_cohort(url := f"sqlite:///{folder}/trial.db", size, DAYS, unlearned=1)
             write_study(revise_study(load_study(), policy={"gamma": 0.99}), "amended.toml")
             for line in OPERATIONS:
-                environment = os.environ | {"STEPCUE_DATABASE_URL": url}
-                cost = command_cost(*line.split(), env=environment, check=line not in ("status", "audit"))
+                cost = command_cost(*line.split(), check=line not in ("status", "audit"), STEPCUE_DATABASE_URL=url)
                 commands.setdefault(line, {"Command": f"`{line}`"})[f"{size:,}, s"] = f"{cost.seconds:.2f}"
             began = time.perf_counter()
             with Server(url, folder, "--rehearsal", "--no-updates") as server:
-                ready = f"{time.perf_counter() - began:.2f}"
-                commands.setdefault("serve", {"Command": "`serve`, until ready"})[f"{size:,}, s"] = ready
+                ready = time.perf_counter() - began
+                expect(ready < 3, "the service is ready in 3 s")
+                commands.setdefault("serve", {"Command": "`serve`, until ready"})[f"{size:,}, s"] = f"{ready:.2f}"
+                server.client.post("/dashboard", data={"password": ADMIN_TOKEN})
                 for method, path, body in ROUTES:
                     first, *rest = (_milliseconds(server, method, path, body, key) for key in range(1, REQUESTS + 1))
                     name = f"`{method} {path.partition('?')[0].replace('new{', '{').replace(POINT, '…')}`"
@@ -145,8 +138,6 @@ def service() -> None:
 
 def _milliseconds(server: Server, method: str, path: str, body: Any, key: int) -> float:
     reply = server.client.request(method, path.format(id=f"p{key}", date=on(DAYS)), json=body)
-    return 1000 * reply.raise_for_status().elapsed.total_seconds()
-
-
-if __name__ == "__main__":
-    main()
+    if not (path.endswith("delivery") and reply.status_code == 409):
+        reply.raise_for_status()
+    return 1000 * reply.elapsed.total_seconds()

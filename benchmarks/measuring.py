@@ -1,51 +1,83 @@
-"""What the benchmarks share: timing a call or a command, and printing a table."""
+"""What the benchmarks share: timing a call or a command, printing a table, and holding a figure to its target."""
 
 import os
 import subprocess
 import sys
 import time
 from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import click
 import pandas as pd
 
-data_option = click.option(
-    "--data",
-    required=True,
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="A folder with any.csv, walking.csv and thesis.csv, as `stepcue import-heartsteps` writes them.",
-)
+DATA_VARIABLE = "STEPCUE_BENCHMARK_DATA"
+# A process's peak memory starts from its parent's, so a small one stands between the benchmark and the command.
+_LAUNCHER = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+status = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL)
+print(status, time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+"""
+missed: list[str] = []
+
+
+class NoData(Exception):
+    """The benchmark needs the HeartSteps V1 tables."""
 
 
 class Cost(NamedTuple):
     seconds: float
     megabytes: float
 
+    def cells(self) -> dict[str, str]:
+        return {"Seconds": f"{self.seconds:.1f}", "Peak MB": f"{self.megabytes:,.0f}"}
+
+
+def run(name: str) -> list[str]:
+    """Run the benchmark `module.function`, and give the targets that it missed."""
+    module, _, function = name.rpartition(".")
+    try:
+        getattr(import_module(f"benchmarks.{module}"), function)()
+    except NoData:
+        print("\nLeft out, since it needs --data.")
+    return missed
+
+
+def real_trial(name: str) -> Path:
+    if DATA_VARIABLE not in os.environ:
+        raise NoData
+    return Path(os.environ[DATA_VARIABLE], name)
+
+
+def expect(met: bool, target: str) -> None:
+    """A missed target fails the run, once the rest has been measured."""
+    if not met:
+        missed.append(target)
+
+
+def timed(function: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[Any, float]:
+    began = time.perf_counter()
+    return function(*arguments, **options), time.perf_counter() - began
+
 
 def best_seconds(work: Callable[[], Any], repeats: int = 3) -> float:
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
+    return min(timed(work)[1] for _ in range(repeats))
 
 
-def command_cost(*arguments: Any, check: bool = True, **options: Any) -> Cost:
-    """Run `stepcue`, and give its wall time and peak memory."""
-    start = time.perf_counter()
-    command = [sys.executable, "-m", "stepcue", *map(str, arguments)]
-    with subprocess.Popen(command, **{"stdout": subprocess.DEVNULL} | options) as process:
-        _, status, usage = os.wait4(process.pid, 0)
+def command_cost(*arguments: Any, check: bool = True, **environment: Any) -> Cost:
+    """Run `stepcue` with these further variables, and give its wall time and peak memory."""
+    command = [sys.executable, "-S", "-c", _LAUNCHER, sys.executable, "-P", "-m", "stepcue", *map(str, arguments)]
+    variables = os.environ | {name: str(value) for name, value in environment.items()}
+    done = subprocess.run(command, env=variables, capture_output=True, text=True, check=True)
+    status, *cost = map(float, done.stdout.split())
     if status and check:
-        raise RuntimeError(f"{' '.join(command)} failed")
-    return Cost(time.perf_counter() - start, usage.ru_maxrss / 1024)
+        raise RuntimeError(f"stepcue {arguments} failed: {done.stderr}")
+    return Cost(*cost)
 
 
 def show(title: str, rows: Any) -> None:
-    table = pd.DataFrame(rows)
-    print(f"\n{title}\n\n| {' | '.join(table.columns)} |\n|{'---|' * len(table.columns)}")
+    table = pd.DataFrame(rows).fillna("")
+    print(f"\n{title}\n\n| {' | '.join(map(str, table.columns))} |\n|{'---|' * len(table.columns)}")
     for row in table.itertuples(index=False):
         print(f"| {' | '.join(map(str, row))} |", flush=True)

@@ -1,13 +1,13 @@
 """Replay on one core beside bayesianbandits, and the thesis's whole experiment on every core."""
 
-from pathlib import Path
+import tempfile
+from contextlib import chdir
 
-import click
 import numpy as np
 from bayesianbandits import NormalRegressor
 from threadpoolctl import threadpool_limits
 
-from benchmarks.measuring import best_seconds, command_cost, data_option, show
+from benchmarks.measuring import best_seconds, command_cost, expect, real_trial, show
 from offline import read_trial, sample_trial
 from offline.replay.crowd import Crowd
 from offline.replay.scenario import Scenario
@@ -40,16 +40,9 @@ def peer_rate(crowd: Crowd, settings: Settings) -> float:
     return sum(len(day[0]) for days in users for day in days) / best_seconds(replay)
 
 
-@click.group()
-def main() -> None:
-    pass
-
-
-@main.command()
-@data_option
-def peer(data: Path) -> None:
+def peer() -> None:
     study = load_study()
-    real, many = read_trial(data / "thesis.csv", study), sample_trial(participants=5000)
+    real, many = read_trial(real_trial("thesis.csv"), study), sample_trial(participants=5000)
     rows = []
     for name, trial, policy in [
         ("Full model, 37 participants", real, study),
@@ -63,20 +56,16 @@ def peer(data: Path) -> None:
             theirs = peer_rate(crowd, settings)
         rates = {"Stepcue": f"{ours / 1e6:.0f} million", "bayesianbandits": f"{theirs:,.0f}"}
         rows.append({"Replay": name, **rates, "Ratio": f"{ours / theirs:,.0f}"})
+        expect(ours >= 1500 * theirs, f"replay is 1,500 times as fast as bayesianbandits: {name}")
     show("Decisions a second on one core", rows)
 
 
-@main.command()
-@data_option
-def commands(data: Path) -> None:
-    rows = []
-    for name, *options in (["simulate"], ["simulate", "--users", "1000000"], ["compare"]):
-        cost = command_cost(name, data / "thesis.csv", *options)
-        rows.append(
-            {"Command": " ".join([name, *options]), "Seconds": f"{cost.seconds:.1f}", "MB": f"{cost.megabytes:.0f}"}
-        )
+def commands() -> None:
+    rows, trial = [], real_trial("thesis.csv")
+    command_cost("simulate", trial)  # compiles
+    for name, *options in (["simulate"], ["simulate", "--users", "1000000"], ["tune"], ["compare"]):
+        with tempfile.TemporaryDirectory() as folder, chdir(folder):
+            cost = command_cost(name, trial, *options)
+        expect(cost.seconds < 600 and cost.megabytes < 1000, f"{name} in 10 minutes and 1 GB")
+        rows.append({"Command": f"`{' '.join([name, *options])}`", **cost.cells()})
     show("On thesis.csv", rows)
-
-
-if __name__ == "__main__":
-    main()

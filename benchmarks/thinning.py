@@ -1,24 +1,16 @@
-"""Kernel thinning: how its MMD falls, and its speed beside goodpoints.
+"""Kernel thinning: how its MMD falls, and its speed beside goodpoints."""
 
-python -m benchmarks.thinning [rates] [estimate] [peer] [large]
-"""
-
-import argparse
-import multiprocessing
-import resource
-import subprocess
-import sys
 import tempfile
-import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from unittest.mock import patch
 
 import numba
 import numpy as np
 import pandas as pd
+from goodpoints.compress import compresspp_kt
 from scipy.stats import gmean
 
+from benchmarks.measuring import command_cost, expect, show, timed
 from offline.thinning import mmd, thin
 from offline.thinning.discrepancy import discrepancies
 from offline.thinning.kernels import Kernel
@@ -35,27 +27,8 @@ def draw(count, dimensions, seed=0, modes=1):
     return points
 
 
-def timed(function, *arguments, **options):
-    start = time.perf_counter()
-    return function(*arguments, **options), time.perf_counter() - start
-
-
-def header(title, *names):
-    print(f"\n### {title}\n")
-    row(*names)
-    row(*["---"] * len(names))
-
-
-def row(*cells):
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
 def rates():
-    repeats = {64: 20, 256: 20, 1024: 10, 4096: 5, 16_384: 3}
-    header(
-        "Mean MMD of √n points, n = 64 to 16,384",
-        *["Points", "d", "Slope", "Standard slope", "MMD at 16,384", "Standard MMD", "Standard / ours, least over n"],
-    )
+    repeats, table = {64: 20, 256: 20, 1024: 10, 4096: 5, 16_384: 3}, []
     for modes, dimensions in (1, 2), (1, 3), (1, 4), (4, 2), (8, 2), (6, 3), (8, 4), (1, 38), (1, 100):
         errors = np.zeros((len(repeats), 2))
         for i, (count, seeds) in enumerate(repeats.items()):
@@ -65,18 +38,23 @@ def rates():
                 samples = [points[rows], points[standard_rows(count, len(rows))]]
                 errors[i] += discrepancies(points, samples, Kernel.for_points(points, "gaussian", None), exact=True)
             errors[i] /= seeds
-        slopes = np.polyfit(np.log(list(repeats)), np.log(errors), 1)[0]
-        row(
-            f"Mixture of {modes}" if modes > 1 else "Gaussian",
-            dimensions,
-            *(f"{slope:.2f}" for slope in slopes),
-            *(f"{error:.4f}" for error in errors[-1]),
-            f"{(errors[:, 1] / errors[:, 0]).min():.1f}",
+        ours, standard = np.polyfit(np.log(list(repeats)), np.log(errors), 1)[0]
+        expect((errors[:, 0] < errors[:, 1]).all() and (dimensions > 4 or ours < -0.4), f"the MMD in {dimensions}-d")
+        table.append(
+            {
+                "Points": f"Mixture of {modes}" if modes > 1 else "Gaussian",
+                "d": dimensions,
+                "Slope": f"{ours:.2f}",
+                "Standard slope": f"{standard:.2f}",
+                "MMD at 16,384": f"{errors[-1, 0]:.4f}",
+                "Standard MMD": f"{errors[-1, 1]:.4f}",
+            }
         )
+    show("Mean MMD of √n points, n = 64 to 16,384", table)
 
 
 def estimate():
-    header("The estimated MMD of √n among 65,536 points", "Points", "d", "Kernel", "Exact", "Estimate", "Error")
+    table = []
     for name, points, kernel in [
         ("Mixture of 8", draw(65_536, 2, modes=8), "gaussian"),
         ("Gaussian", draw(65_536, 10), "matern"),
@@ -85,17 +63,14 @@ def estimate():
     ]:
         rows = thin(points, kernel=kernel)
         exact, estimated = (mmd(points, rows, kernel=kernel, exact=exact) for exact in (True, False))
-        row(name, points.shape[1], kernel, f"{exact:.6f}", f"{estimated:.6f}", f"{estimated / exact - 1:+.2%}")
+        errors = {"Exact": f"{exact:.6f}", "Error of the estimate": f"{estimated / exact - 1:+.2%}"}
+        table.append({"Points": name, "d": points.shape[1], "Kernel": kernel, **errors})
+    show("The estimated MMD of √n among 65,536 points", table)
 
 
 def peer():
-    from goodpoints.compress import compresspp_kt
-
-    header(
-        "Beside goodpoints' compresspp_kt (g = 4), which uses one thread",
-        *["n", "d", "Seeds", "goodpoints, s", "Ours, s", "Speed-up", "On one thread", "Mean MMD, ours / theirs"],
-    )
-    speedups = []
+    speedups, table = [], []
+    thin(draw(4096, 2))  # compiles
     for count, seeds in (4096, 8), (16_384, 2), (65_536, 1):
         for dimensions in 4, 38, 100:
             points, bandwidth = draw(count, dimensions), np.sqrt(2 * dimensions)
@@ -107,41 +82,30 @@ def peer():
             slow, fast, single = (np.median([seconds for _, seconds in runs]) for runs in (theirs, ours, alone))
             kernel = Kernel.for_points(points, "gaussian", bandwidth)
             errors = discrepancies(points, [points[rows] for rows, _ in theirs + ours], kernel, exact=True)
+            error = np.mean(errors[seeds:]) / np.mean(errors[:seeds])
+            expect(error <= 1.05 and slow >= 2 * fast, f"beside goodpoints at n = {count}, d = {dimensions}")
             speedups.append([slow / fast, slow / single])
-            row(
-                *[f"{count:,}", dimensions, seeds, f"{slow:.2f}", f"{fast:.3f}"],
-                *(f"{speedup:.1f}×" for speedup in speedups[-1]),
-                f"{np.mean(errors[seeds:]) / np.mean(errors[:seeds]):.2f}",
+            table.append(
+                {"n": f"{count:,}", "d": str(dimensions), "goodpoints, s": f"{slow:.2f}", "Stepcue, s": f"{fast:.3f}"}
+                | _ratios(*speedups[-1])
+                | {"MMD, ours / theirs": f"{error:.2f}"}
             )
-    row("Geometric mean", *[""] * 4, *(f"{speedup:.1f}×" for speedup in gmean(speedups)), "")
+    expect(gmean(speedups)[0] >= 5, "5 times as fast as goodpoints")
+    show("Beside goodpoints' compresspp_kt (g = 4)", [*table, {"n": "Geometric mean", **_ratios(*gmean(speedups))}])
 
 
-def _thin_alone(count, dimensions, size):
-    points = draw(count, dimensions)
-    rows, seconds = timed(thin, points, size)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    return f"{len(set(rows)):,}", f"{seconds:.2f}", f"{peak:,.0f}", f"{points.nbytes / 2**20:,.0f}"
+def _ratios(threaded, single):
+    return {"Ratio": f"{threaded:.0f}", "On one thread": f"{single:.0f}"}
 
 
 def large():
-    header("Large inputs, each in a new process", "n", "d", "Size", "Seconds", "Peak MB", "Of which input")
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as process:
-        for case in (100_000, 100, None), (100_000, 38, None), (1_000_000, 38, None), (100_000, 38, 10_000):
-            row(f"{case[0]:,}", case[1], *process.submit(_thin_alone, *case).result())
-    header("The whole command, with both MMDs", "n", "d", "File", "Seconds", "Its report")
+    table = []
     with tempfile.TemporaryDirectory() as folder:
-        for count, dimensions, name in (10_000, 10, "small.csv"), (1_000_000, 38, "large.parquet"):
-            path, table = Path(folder, name), pd.DataFrame(draw(count, dimensions)).add_prefix("x")
-            (table.to_csv if path.suffix == ".csv" else table.to_parquet)(path, index=False)
-            command = [sys.executable, "-m", "stepcue", "thin", path, "--out", Path(folder, "kept.csv")]
-            done, seconds = timed(subprocess.run, command, check=True, capture_output=True, text=True)
-            row(f"{count:,}", dimensions, path.suffix[1:], f"{seconds:.1f}", done.stdout.splitlines()[0])
-
-
-if __name__ == "__main__":
-    studies = {study.__name__: study for study in (rates, estimate, peer, large)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("studies", nargs="*", default=list(studies))
-    thin(draw(100, 2))  # compile
-    for name in parser.parse_args().studies:
-        studies[name]()
+        path, kept = Path(folder, "points.parquet"), Path(folder, "kept.csv")
+        for count, dimensions in (10_000, 10), (100_000, 100), (1_000_000, 38):
+            points = draw(count, dimensions)
+            pd.DataFrame(points).add_prefix("x").to_parquet(path)
+            seconds, cost = timed(thin, points)[1], command_cost("thin", path, "--out", kept)
+            expect(count > 100_000 or (cost.seconds < 10 and cost.megabytes < 1000), f"thinning {count} points")
+            table.append({"n": f"{count:,}", "d": dimensions, "`offline.thin`, s": f"{seconds:.2f}", **cost.cells()})
+    show("The function, and then the whole command on Parquet with both MMDs", table)

@@ -5,6 +5,7 @@ import signal
 import subprocess
 from collections.abc import Callable
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 from benchmarks.service.cohort import on
@@ -15,6 +16,9 @@ CONNECTIONS = 16
 class Speed(NamedTuple):
     per_second: float
     p99_ms: float
+
+    def __str__(self) -> str:
+        return f"{self.per_second:,.0f} ({self.p99_ms:.0f} ms)"
 
 
 class Phones:
@@ -39,3 +43,11 @@ class Phones:
             raise RuntimeError(f"{failed:.0f} of {requests:.0f} requests did not get a new decision")
         self.sent += int(requests) + 2 * CONNECTIONS  # and those that were under way at the end
         return Speed(requests / elapsed, p99)
+
+
+def in_turns(*loads: Phones, rounds: int = 5, seconds: int = 4) -> list[Speed]:
+    """The median speed of each, over runs that alternate so that a noisy machine treats all alike."""
+    for load in loads:
+        load.run(1)
+    runs = zip(*([load.run(seconds) for load in loads] for _ in range(rounds)), strict=True)
+    return [Speed(*map(median, zip(*own, strict=True))) for own in runs]

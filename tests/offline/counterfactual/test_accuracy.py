@@ -1,10 +1,10 @@
-"""Short forms of benchmarks/counterfactuals_accuracy.py."""
+"""Short forms of benchmarks.counterfactuals.accuracy.py."""
 
 import numpy as np
 import pytest
 
 import offline
-from benchmarks.counterfactuals_accuracy import QUANTITIES, REFERENCE, mean_scores
+from benchmarks.counterfactuals.accuracy import QUANTITIES, REFERENCE, mean_scores
 from offline.counterfactual import counterfactuals_from_matrices, latent_factor_trial, tuning
 
 

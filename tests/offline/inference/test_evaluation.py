@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.inference import CANDIDATE, coverage
+from benchmarks.inference import CANDIDATE, covered_shares
 from benchmarks.worlds import POOLED, STUDY
 from common.errors import StepcueError
 from offline import evaluate, sample_trial, write_trial
@@ -77,7 +77,7 @@ def test_a_candidate_regulates_its_own_dosage(world):
 
 
 def test_intervals_cover_the_truth(population):
-    covered = coverage(population, STUDY, participants=37, trials=60)
+    covered = covered_shares(population, STUDY, participants=37, trials=60)
     assert covered.min() >= 0.85
     assert 0.92 <= covered.mean() <= 0.98
 

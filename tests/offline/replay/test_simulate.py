@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from benchmarks.pooling import held_out_regret
-from benchmarks.published import table_b1
+from benchmarks.published import replay_table_b1
 from common.errors import StepcueError
 from offline import sample_trial, simulate, write_trial
 from offline.replay.runs import decompose
@@ -18,7 +18,7 @@ def trial():
 
 
 def test_table_b1_is_reproduced(data):
-    table = table_b1(data)
+    table = replay_table_b1(data / "thesis.csv")
     assert len(table) == 48
     np.testing.assert_allclose(table[["our mean", "our sd"]], table[["mean", "sd"]], rtol=0, atol=0.01)
 
@@ -27,7 +27,7 @@ def test_table_b1_is_reproduced(data):
     ("cohort", "heterogeneity", "ratio"), [(91, 0, 0.5), (91, 0.1, 0.5), (91, 0.2, 0.8), (91, 0.5, 1.05), (10, 0, 1.05)]
 )
 def test_pooling_pays_on_held_out_participants(data, cohort, heterogeneity, ratio):
-    _, alone, pooled = held_out_regret(data, cohort, heterogeneity, users=1820)
+    _, alone, pooled = held_out_regret(data / "walking.csv", cohort, heterogeneity, users=1820)
     assert pooled["mean"] <= ratio * alone["mean"]
     assert ratio > 1 or pooled["sd"] < alone["sd"]
 

@@ -1,4 +1,4 @@
-"""The short form of `benchmarks/crashes.py`."""
+"""The short form of `benchmarks/service/crashes.py`."""
 
 import pytest
 

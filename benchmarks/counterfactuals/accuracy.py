@@ -1,42 +1,25 @@
-"""Error and interval coverage of the counterfactual estimators. It exits with an error where a target is missed.
+"""Error and interval coverage of the counterfactual estimators."""
 
-python -m benchmarks.counterfactuals_accuracy [errors] [coverage] [support] [real] [--data FOLDER]
-"""
-
-import sys
 from collections.abc import Iterator
 from itertools import count, product
-from pathlib import Path
 
-import click
 import numpy as np
 import pandas as pd
 
 import offline
+from benchmarks.measuring import expect, real_trial, show
 from offline.counterfactual import Counterfactuals, LatentFactorTrial, latent_factor_trial
 from offline.counterfactual.estimation import CHOICES, compare
 from offline.counterfactual.logged import ACTIONS, Logged
 from offline.counterfactual.simulation import DESIGNS
 from policy import load_study
 
-PARTS = ("errors", "coverage", "support", "real")
 # Mean squared error × 1000 on unobserved cells of independent implementations, by N = T. The last is told the rank.
 REFERENCE = pd.DataFrame(
     {"user": [16.2, 10.1, 6.0, 3.7], "dr": [14.3, 7.5, 3.7, 1.8], "least squares": [5.2, 2.0, 0.9, 0.4]},
     [64, 128, 256, 512],
 )
 QUANTITIES = (*ACTIONS, "effect")
-missed: list[str] = []
-
-
-def expect(met: bool, target: str) -> None:
-    if not met:
-        missed.append(target)
-
-
-def show(title: str, table: pd.DataFrame) -> None:
-    lines = [table.columns, ["---"] * table.shape[1], *table.itertuples(index=False)]
-    print(f"\n{title}\n", *("| " + " | ".join(map(str, line)) + " |" for line in lines), sep="\n", flush=True)
 
 
 def every_method(trial: LatentFactorTrial) -> Iterator[tuple[str, Counterfactuals]]:
@@ -92,7 +75,7 @@ def told_the_rank(trial: LatentFactorTrial) -> float:
 
 def errors() -> None:
     rows, covered = [], []
-    for size, seeds, memory in ((64, 6, 1), (128, 3, 1), (256, 2, 1), (512, 1, 1), (128, 3, None), (256, 2, None)):
+    for memory, (size, seeds) in product((1, None), ((64, 12), (128, 8), (256, 4), (512, 2))):
         trials = [latent_factor_trial(size, size, memory=memory, seed=100 + seed) for seed in range(seeds)]
         table, reference = mean_scores(trials), REFERENCE.loc[size]
         error = {**table["error"], "least squares": np.median([told_the_rank(trial) for trial in trials])}
@@ -160,9 +143,9 @@ def support(trials: int = 40) -> None:
     expect(claims <= 0.05 * trials, "false claims of individual effects")
 
 
-def real(data: Path) -> None:
+def real() -> None:
     heartsteps = load_study()
-    trial = offline.read_trial(data / "walking.csv", heartsteps)
+    trial = offline.read_trial(real_trial("walking.csv"), heartsteps)
     results = [offline.counterfactuals(trial, heartsteps, seed=seed) for seed in range(3)]
     table = pd.DataFrame([one.errors.set_index("method")["control_rmse"] for one in results], range(3))
     table["auto"] = [table.at[seed, one.method] for seed, one in enumerate(results)]
@@ -173,22 +156,3 @@ def real(data: Path) -> None:
         "HeartSteps V1 walking suggestions: held-out RMSE for action 0",
         table.add_prefix("seed ", axis=0).T.reset_index(),
     )
-
-
-@click.command()
-@click.argument("parts", nargs=-1, type=click.Choice(PARTS))
-@click.option("--data", type=click.Path(exists=True, path_type=Path), help="The folder that holds walking.csv.")
-def main(parts: tuple[str, ...], data: Path | None) -> None:
-    for part in parts or PARTS:
-        if part != "real":
-            {"errors": errors, "coverage": coverage, "support": support}[part]()
-        elif data:
-            real(data)
-        else:
-            print("\nHeartSteps V1 was skipped: give --data.")
-    if missed:
-        sys.exit("Missed: " + "; ".join(missed))
-
-
-if __name__ == "__main__":
-    main()

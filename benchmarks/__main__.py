@@ -1,0 +1,58 @@
+"""Run the benchmarks and print their tables. It fails if a figure misses its target.
+
+NAMES choose among them by prefix, such as `service` or `thinning.peer`. Each runs in a process of its own.
+"""
+
+import multiprocessing
+import os
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import click
+
+from benchmarks import measuring
+
+# module -> its functions
+BENCHMARKS = {
+    "service.decisions": ["beside_floor"],
+    "service.large": ["nights", "pooled_night"],
+    "service.crashes": ["ordeals"],
+    "replay": ["peer", "commands"],
+    "published": ["regressions", "table_b1", "effects"],
+    "pooling": ["regret"],
+    "inference": ["coverage", "personalization_rates", "speed"],
+    "counterfactuals.accuracy": ["errors", "coverage", "support", "real"],
+    "counterfactuals.speed": ["peer", "commands"],
+    "thinning": ["rates", "estimate", "peer", "large"],
+    "tables": ["beside_pandas"],
+    "interfaces": ["commands", "functions", "service"],
+}
+ALL = [f"{module}.{function}" for module, functions in BENCHMARKS.items() for function in functions]
+
+
+@click.command(help=__doc__, epilog=", ".join(ALL))
+@click.argument("names", nargs=-1)
+@click.option(
+    "--data",
+    type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
+    help="A folder with any.csv, walking.csv and thesis.csv, as `stepcue import-heartsteps` writes them.",
+)
+def main(names: tuple[str, ...], data: Path | None) -> None:
+    if data:
+        os.environ[measuring.DATA_VARIABLE] = str(data)
+    if not (chosen := [name for name in ALL if name.startswith(names or "")]):
+        raise click.UsageError(f"there is no such benchmark; expected the start of one of: {', '.join(ALL)}")
+    missed = []
+    for name in chosen:
+        click.echo(f"\n## {name}")
+        began = time.perf_counter()
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            missed += process.submit(measuring.run, name).result()
+        click.echo(f"({time.perf_counter() - began:.0f} s)", err=True)
+    if missed:
+        raise click.ClickException("missed: " + "; ".join(missed))
+
+
+if __name__ == "__main__":
+    main()

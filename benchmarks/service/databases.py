@@ -1,0 +1,25 @@
+"""Empty databases of either kind, on the disk that holds temporary files."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from tests.service.servers import Postgres
+
+BACKENDS = ("SQLite", "PostgreSQL")
+
+
+class Place(NamedTuple):
+    url: str
+    folder: Path
+    postgres: Postgres | None
+
+
+@contextmanager
+def empty_database(backend: str) -> Iterator[Place]:
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        postgres = stack.enter_context(Postgres()) if backend == "PostgreSQL" else None
+        yield Place(postgres.new_database() if postgres else f"sqlite:///{folder}/stepcue.db", folder, postgres)
