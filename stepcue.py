@@ -1,5 +1,6 @@
 """The `stepcue` command. It imports a subcommand only when that one is called, so that `--help` is instant."""
 
+import gc
 from importlib import import_module
 from typing import Any
 
@@ -54,6 +55,9 @@ class Commands(click.Group):
                 formatter.write_dl([(name, summary) for name, (_, summary) in section.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
+        # Imports and batches of rows make many objects and few cycles. At the default of 700 the collector takes a
+        # third of a large update's time.
+        gc.set_threshold(100_000)
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
