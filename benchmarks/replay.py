@@ -4,7 +4,7 @@ import tempfile
 from contextlib import chdir
 
 import numpy as np
-from bayesianbandits import NormalRegressor
+from bayesianbandits import ExponentialForgetting, NormalRegressor
 from threadpoolctl import threadpool_limits
 
 from benchmarks.measuring import best_seconds, command_cost, expect, real_trial, show
@@ -29,10 +29,11 @@ def peer_rate(crowd: Crowd, settings: Settings) -> float:
         days = np.split(cells, np.flatnonzero(np.diff(cells[:, TIME] // crowd.tape.slots_per_day)) + 1)
         users.append([(day[:, FEATURES + settings.terms], day[:, BASELINE], day[:, EFFECT]) for day in days])
     of_effect = np.arange(len(settings.terms)) < settings.effects
+    forgetting = ExponentialForgetting(settings.gamma) if settings.gamma < 1 else None
 
     def replay() -> None:
         for seed, days in enumerate(users):
-            model = NormalRegressor(10, 1 / settings.noise_variance, learning_rate=settings.gamma, random_state=seed)
+            model = NormalRegressor(10, 1 / settings.noise_variance, forgetting=forgetting, random_state=seed)
             for terms, baseline, effect in days:
                 sent = model.sample(terms * of_effect)[0] > 0
                 model.partial_fit(terms * (sent[:, None] | ~of_effect), baseline + sent * effect)

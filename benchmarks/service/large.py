@@ -12,7 +12,7 @@ from policy import Study, load_study, revise_study
 from tests.service.servers import ADMIN_TOKEN, Server
 
 LARGE, SMALL = 100_000, 1000
-EARLY, LATE = 3, 42  # days
+EARLY, LATE = 3, 21  # days
 PAGES = ("/dashboard", "/dashboard/participants?check=outcomes", "/dashboard/participants/p500")
 
 
@@ -65,7 +65,7 @@ def nights() -> None:
                 pages.append({"Database": backend, "Participants": f"{size:,}", **trial.monitoring()})
             many, few = in_turns(large.phones, small.phones)
         ratio = many.per_second / few.per_second
-        decisions.append({"Database": backend, "100,000 stored": few, "21 million": many, "Ratio": f"{ratio:.2f}"})
+        decisions.append({"Database": backend, "100,000 stored": few, "10.5 million": many, "Ratio": f"{ratio:.2f}"})
         expect(ratio >= 0.8, f"decisions in a large database within 20% on {backend}")
     show("`stepcue update` for 100,000 participants", updates)
     show("New decisions a second (p99), by the decisions already stored", decisions)

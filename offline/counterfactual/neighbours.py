@@ -173,12 +173,7 @@ def _sum_pairs(
             if not wanted[row, t]:
                 continue
             time_count = _gather_times(values, weights, i, t, times, near_times)
-            for k in range(2 * size):
-                summed[k] = 0.0
-            for n in range(time_count):
-                s = near_times[n]
-                for k in range(2 * size):
-                    summed[k] += gaps[s, k]
+            _add_rows(gaps, near_times, time_count, 2 * size, summed)
             user_count, total, pairs = 0, 0.0, 0.0
             for k in range(size):
                 total += near[k, t] * (summed[2 * k] + summed[2 * k + 1] * values[near_users[k], t])
@@ -187,6 +182,20 @@ def _sum_pairs(
             if pairs:
                 sums[0, row, t], sums[1, row, t] = total, pairs
                 sums[2, row, t] = 1 / user_count + 1 / time_count + 1 / pairs
+
+
+@inlined
+def _add_rows(table: Floats, rows: Integers, count: int, width: int, total: Floats) -> None:
+    """Sum the first `count` of `rows`. Taking four at a time spares most of the stores, which set the pace."""
+    for k in range(width):
+        total[k] = 0.0
+    for n in range(0, count - 3, 4):
+        a, b, c, d = rows[n], rows[n + 1], rows[n + 2], rows[n + 3]
+        for k in range(width):
+            total[k] += table[a, k] + table[b, k] + table[c, k] + table[d, k]
+    for n in range(count - count % 4, count):
+        for k in range(width):
+            total[k] += table[rows[n], k]
 
 
 @inlined
