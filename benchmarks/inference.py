@@ -125,9 +125,7 @@ def speed() -> None:
     trial, costs = sample_trial(participants=1000, days=90), {}
     ours = best_seconds(lambda: effect(trial, controls=["steps_prev_30min"]))
     dense = best_seconds(lambda: dense_effect(trial), repeats=1)
-    print(
-        f"\n`effect` on 1,000 × 450: {ours:.2f} s; with hat matrices {dense:.1f} s; ratio {dense / ours:.0f}"
-    )
+    print(f"\n`effect` on 1,000 × 450: {ours:.2f} s; with hat matrices {dense:.1f} s; ratio {dense / ours:.0f}")
     with tempfile.TemporaryDirectory() as folder:
         table, study = Path(folder, "trial.csv"), Path(folder, "study.toml")
         world = World.of(sample_trial(participants=91, days=113), HEARTSTEPS, {})  # 450 available points each

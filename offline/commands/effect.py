@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from common.options import comma_separated
 from common.output import json_option
 from offline.commands import options
 from offline.inference.effect import effect
@@ -18,7 +19,7 @@ from policy import Study
     "--control",
     "controls",
     multiple=True,
-    callback=options.comma_separated,
+    callback=comma_separated,
     metavar="NAMES",
     help="Features or columns that predict the outcome, comma-separated. They narrow the interval.",
 )
@@ -26,7 +27,7 @@ from policy import Study
     "--moderator",
     "moderators",
     multiple=True,
-    callback=options.comma_separated,
+    callback=comma_separated,
     metavar="NAMES",
     help="Features or columns on which the effect may depend.",
 )

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from common.options import EXISTING_FILE, comma_separated
 from common.output import json_option
 from offline.commands import options
 from offline.inference.evaluation import FIXED, evaluate
@@ -12,7 +13,7 @@ from policy import load_study
 
 
 def _probabilities(ctx: click.Context, param: click.Parameter, value: tuple[str, ...]) -> list[float]:
-    texts = options.comma_separated(ctx, param, value) or ()
+    texts = comma_separated(ctx, param, value) or ()
     return [click.FloatRange(0, 1)(text, param, ctx) for text in texts]
 
 
@@ -21,13 +22,11 @@ def _probabilities(ctx: click.Context, param: click.Parameter, value: tuple[str,
 @click.option(
     "--study",
     "study_path",
-    type=options.EXISTING_FILE,
+    type=EXISTING_FILE,
     help="The study file to evaluate, which also gives the outcome's scale.  "
     "[default: the built-in HeartSteps study, if the table has its inputs]",
 )
-@click.option(
-    "--candidate", "candidates", type=options.EXISTING_FILE, multiple=True, help="Another study file. Repeatable."
-)
+@click.option("--candidate", "candidates", type=EXISTING_FILE, multiple=True, help="Another study file. Repeatable.")
 @click.option(
     "--probability",
     "probabilities",

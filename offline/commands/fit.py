@@ -5,6 +5,7 @@ from typing import Literal
 
 import click
 
+from common.options import NEW_FILE
 from common.output import json_option
 from offline.commands import options
 from offline.reward.fitting import fit
@@ -25,7 +26,7 @@ from policy import Study, write_study
 @click.option(
     "--write-study",
     "out",
-    type=options.NEW_FILE,
+    type=NEW_FILE,
     metavar="OUT",
     help="Write the study file with this trial's scales, prior and noise variance.",
 )

@@ -5,8 +5,8 @@ from typing import Literal
 
 import click
 
+from common.options import EXISTING_FILE
 from common.output import json_option
-from offline.commands.options import EXISTING_FILE
 from offline.commands.trial_output import NEW_TABLE, save_trial
 from offline.tables.heartsteps import import_heartsteps
 

@@ -1,34 +1,13 @@
 """Arguments and options that the analysts' commands share, so that they mean the same everywhere."""
 
 from pathlib import Path
-from typing import Any
 
 import click
 
+from common.options import EXISTING_FILE, NEW_FILE, comma_separated
 from common.output import echo_json
 from offline.results.result import Result
 from policy import load_study
-
-
-class NewFile(click.Path):
-    """A file to write. Its folder is checked now, not after the work is done."""
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        if not Path(value).parent.is_dir():
-            self.fail(f"there is no folder {Path(value).parent}", param, ctx)
-        return super().convert(value, param, ctx)
-
-
-EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-NEW_FILE = NewFile(dir_okay=False, writable=True, path_type=Path)
-
-
-def comma_separated(
-    ctx: click.Context, param: click.Parameter, value: str | tuple[str, ...] | None
-) -> list[str] | None:
-    """A callback for lists of ids or names: `a,b`, or the option given several times."""
-    text = ",".join(value) if isinstance(value, tuple) else value
-    return [item.strip() for item in text.split(",") if item.strip()] if text else None
 
 
 def _renames(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:

@@ -3,7 +3,8 @@ from typing import Any
 
 import click
 
-from offline.commands.options import comma_separated, present
+from common.options import comma_separated
+from offline.commands.options import present
 from offline.commands.replay_options import replay_options
 from offline.replay.simulation import simulate
 from offline.tables.trial import read_trial

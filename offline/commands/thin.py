@@ -3,8 +3,9 @@ from pathlib import Path
 import click
 
 from common.errors import StepcueError
+from common.options import EXISTING_FILE, comma_separated
 from common.output import json_option
-from offline.commands.options import EXISTING_FILE, comma_separated, present, report_option, seed_option
+from offline.commands.options import present, report_option, seed_option
 from offline.commands.trial_output import NEW_TABLE
 from offline.tables.writing import write_frame
 from offline.thinning.draws import read_draws

@@ -6,9 +6,9 @@ from typing import Any
 import click
 import pandas as pd
 
+from common.options import NewFile
 from common.output import echo_json
 from common.tables import check_format
-from offline.commands.options import NewFile
 from offline.tables.writing import write_frame
 
 

@@ -4,7 +4,8 @@ from typing import Any
 import click
 
 from common.errors import StepcueError
-from offline.commands.options import NEW_FILE, present
+from common.options import NEW_FILE
+from offline.commands.options import present
 from offline.commands.replay_options import replay_options, search_options
 from offline.tables.trial import read_trial
 from offline.tuning.cross_validation import tune

@@ -4,15 +4,15 @@ from pathlib import Path
 
 import click
 
+from common.options import EXISTING_FILE
 from common.output import echo_json, json_option
 from policy import load_study
-from service.commands.options import STUDY_FILE
 from service.nightly.amend import amend
 from service.trial.trial import open_trial
 
 
 @click.command()
-@click.option("--study", type=STUDY_FILE, required=True, help="The study file as it is to be from now on.")
+@click.option("--study", type=EXISTING_FILE, required=True, help="The study file as it is to be from now on.")
 @json_option
 def command(study: Path, as_json: bool) -> None:
     """Change the policy, prior or features in mid-trial, or add inputs, as a new recorded version.

@@ -5,6 +5,7 @@ from dataclasses import asdict
 import click
 
 from common.errors import StepcueError
+from common.options import comma_separated
 from common.output import echo_json, json_option
 from policy import Study
 from service.audit.audit import audit
@@ -13,16 +14,16 @@ from service.trial.trial import open_trial
 
 
 @click.command()
-@click.option("--participants", metavar="IDS", help="Check only these participants, comma-separated.")
+@click.option("--participants", callback=comma_separated, metavar="IDS", help="Check only these, comma-separated.")
 @stored_study_option
 @json_option
-def command(participants: str | None, study: Study | None, as_json: bool) -> None:
+def command(participants: list[str] | None, study: Study | None, as_json: bool) -> None:
     """Recompute every posterior, probability and action from the log as it stood at the time.
 
     Prints what differs, and exits with 1 if anything does. The service can go on meanwhile.
     """
     with open_trial(study=study) as trial:
-        found = audit(trial, (participants or "").replace(",", " ").split())
+        found = audit(trial, participants)
     checked = (
         "{decisions:,} decisions, {outcomes:,} outcomes and {posteriors:,} posteriors of {participants:,} participants"
     )

@@ -5,9 +5,9 @@ from pathlib import Path
 import click
 
 from common.errors import StepcueError
+from common.options import NEW_FILE
 from common.output import echo_json, json_option
 from common.progress import progress
-from service.commands.options import NEW_FILE
 from service.settings import read_settings
 from service.storage.connect import sqlite_file
 from service.storage.sqlite import SQLite

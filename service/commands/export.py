@@ -4,9 +4,10 @@ from pathlib import Path
 
 import click
 
+from common.options import NEW_FILE
 from common.output import echo_json, json_option
 from policy import Study, write_study
-from service.commands.options import NEW_FILE, stored_study_option
+from service.commands.options import stored_study_option
 from service.trial.export import export
 from service.trial.trial import open_trial
 

@@ -6,9 +6,9 @@ import click
 
 from common.errors import StepcueError
 from common.files import replacing
+from common.options import NEW_FILE
 from common.output import echo_json, json_option
 from policy.study_file import default_study_text
-from service.commands.options import NEW_FILE
 
 
 @click.command()

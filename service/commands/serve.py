@@ -6,10 +6,10 @@ import time
 
 import click
 
+from common.options import EXISTING_FILE
 from common.progress import progress
 from policy import Study, load_study
 from policy.precompile import precompile
-from service.commands.options import STUDY_FILE
 from service.server import listen, serve
 from service.settings import Settings, read_settings
 from service.trial.calendar import local_time
@@ -33,7 +33,7 @@ To enrol a participant and ask for a decision:
 @click.command()
 @click.option(
     "--study",
-    type=STUDY_FILE,
+    type=EXISTING_FILE,
     callback=lambda ctx, param, path: path and load_study(path),
     help="The study file.  [default: the one in the database, or for a new one the built-in HeartSteps study]",
 )
