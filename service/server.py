@@ -18,6 +18,7 @@ from service.nightly.schedule import keep_updating
 from service.trial.trial import Trial
 
 MEMORY = "/dev/shm"
+BACKLOG = 2048  # phones come all at once at a slot's time, and gunicorn leaves a listening socket's queue as it is
 # Threads let a worker go on while one request waits for the disk, the database or a slow phone.
 GUNICORN = {
     "worker_class": "gthread",
@@ -45,10 +46,14 @@ class Gunicorn(BaseApplication):  # type: ignore[misc]
 
 
 def listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server((host, port), family=family, backlog=BACKLOG)
     except OSError as error:
         raise StepcueError(f"cannot listen on {host}, port {port}: {error.strerror}") from None
+    # gunicorn sets this too late for a connection made during the start, whose every reply would then wait 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def serve(
