@@ -16,7 +16,7 @@ from benchmarks import measuring
 # module -> its functions
 BENCHMARKS = {
     "service.decisions": ["beside_floor"],
-    "service.large": ["nights", "pooled_night"],
+    "service.large": ["nights", "long_study", "pooled_night"],
     "service.crashes": ["ordeals"],
     "replay": ["peer", "commands"],
     "published": ["regressions", "table_b1", "effects"],

@@ -72,6 +72,17 @@ def nights() -> None:
     show("Monitoring, in seconds", pages)
 
 
+def long_study() -> None:
+    rows = []
+    for backend in BACKENDS:
+        row = {"Database": backend}
+        for days in (LATE, 181):
+            with running(backend, LARGE // 10, days) as trial:
+                row[f"Night {days - 1}, s"] = f"{trial.night().seconds:.1f}"
+        rows.append(row)
+    show("`stepcue update` for 10,000 participants", rows)
+
+
 def pooled_night() -> None:
     rows = []
     for backend in BACKENDS:

@@ -5,7 +5,7 @@ import signal
 import subprocess
 from collections.abc import Callable
 from pathlib import Path
-from statistics import median
+from statistics import fmean
 from typing import NamedTuple
 
 from benchmarks.service.cohort import on
@@ -45,9 +45,9 @@ class Phones:
         return Speed(requests / elapsed, p99)
 
 
-def in_turns(*loads: Phones, rounds: int = 5, seconds: int = 4) -> list[Speed]:
-    """The median speed of each, over runs that alternate so that a noisy machine treats all alike."""
+def in_turns(*loads: Phones, rounds: int = 20, seconds: int = 1) -> list[Speed]:
+    """The mean speed and p99 of each, over short runs that alternate so that a noisy machine treats all alike."""
     for load in loads:
         load.run(1)
     runs = zip(*([load.run(seconds) for load in loads] for _ in range(rounds)), strict=True)
-    return [Speed(*map(median, zip(*own, strict=True))) for own in runs]
+    return [Speed(*map(fmean, zip(*own, strict=True))) for own in runs]
