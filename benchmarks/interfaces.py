@@ -40,6 +40,7 @@ ANALYSES = [
 OPERATIONS = ["update", "status", "export out.csv", "backup copy.db", "audit", "amend --study amended.toml"]
 POINT = "/v1/participants/{id}/decisions/{date}/1"
 CONTEXT = {"location": "home", "steps_prev_30min": 120, "steps_yesterday": 6500, "temperature": 12.5}
+BATCH = [{"date": str(on(day)), "slot": slot} for day in range(20) for slot in range(1, 6)]
 ROUTES = [
     ("PUT", "/v1/participants/new{id}", {"timezone": "Europe/Paris", "start_date": str(START)}),
     ("PUT", POINT, {"available": True, "context": CONTEXT}),
@@ -47,7 +48,7 @@ ROUTES = [
     ("PUT", f"{POINT}/delivery", {"delivered": True}),  # 409 where nothing was sent
     ("GET", "/v1/participants/{id}/fallback?start={date}", None),
     ("PUT", f"{POINT}/fallback", {"available": False, "context": {}, "action": 0, "study_version": 2}),
-    ("POST", "/v1/outcomes", {"outcomes": [{"participant": "p20", "date": str(START), "slot": 1, "value": 5}] * 100}),
+    ("POST", "/v1/outcomes", lambda id: {"outcomes": [{"participant": id, "value": 5} | point for point in BATCH]}),
     ("POST", "/v1/updates", {}),
     ("GET", "/v1/participants/{id}", None),
     *(("POST", f"/v1/participants/{{id}}/{event}", {}) for event in ("pause", "resume", "token", "withdraw")),
@@ -137,7 +138,8 @@ def service() -> None:
 
 
 def _milliseconds(server: Server, method: str, path: str, body: Any, key: int) -> float:
-    reply = server.client.request(method, path.format(id=f"p{key}", date=on(DAYS)), json=body)
+    id = f"p{key}"
+    reply = server.client.request(method, path.format(id=id, date=on(DAYS)), json=body(id) if callable(body) else body)
     if not (path.endswith("delivery") and reply.status_code == 409):
         reply.raise_for_status()
     return 1000 * reply.elapsed.total_seconds()

@@ -106,14 +106,14 @@ class Cells:
         if wrong.any():
             row, others = int(wrong.argmax()), int(wrong.sum()) - 1
             cell = self.frame[name].iloc[row]
-            shown = "empty" if pd.isna(cell) or not str(cell).strip() else _spelled(cell)[:80]
+            shown = "empty" if pd.isna(cell) or not str(cell).strip() else spelled(cell)[:80]
             more = f" ({others:,} more row{'s' * (others > 1)} like it)" if others else ""
             self.fail(row, f"{name} is {shown if shown.isprintable() else repr(shown)}; expected {expected}{more}")
 
     def categories(self, name: str) -> tuple[NDArray[np.intp], list[str]]:
         """A column as each row's index into a list of trimmed texts, which may repeat. An empty cell is ''."""
         codes, values = pd.factorize(self.frame[name], use_na_sentinel=False)
-        return codes, ["" if pd.isna(value) else _spelled(value) for value in values.tolist()]
+        return codes, ["" if pd.isna(value) else spelled(value) for value in values.tolist()]
 
     def numbers(self, name: str) -> NDArray[np.float64]:
         """A column as finite numbers, with NaN where it is missing. True and false are 1 and 0."""
@@ -179,8 +179,11 @@ class Cells:
         return self.usual_mark
 
 
-def _spelled(value: object) -> str:
-    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value).strip()
+def spelled(value: object) -> str:
+    """A cell as trimmed text, in which an accented letter has one spelling."""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return unicodedata.normalize("NFC", str(value).strip())
 
 
 def _arrow_text(column: pd.Series) -> Any:

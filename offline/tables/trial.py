@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from common.errors import StepcueError
 from common.progress import progress
-from offline.tables.cells import MISSING, Cells, folded, natural_order
+from offline.tables.cells import MISSING, Cells, folded, natural_order, spelled
 from offline.tables.reading import read_cells
 from offline.tables.writing import write_frame
 from policy.study import Input, Study
@@ -94,7 +94,7 @@ def select_participants(trial: pd.DataFrame, ids: Iterable[object] | None) -> pd
     """The rows of these participants, or all rows for None. An id that is not in the table is an error."""
     if ids is None:
         return trial
-    wanted = [str(one).strip() for one in (ids.split(",") if isinstance(ids, str) else ids)]
+    wanted = [spelled(one) for one in (ids.split(",") if isinstance(ids, str) else ids)]
     known = trial["participant"].unique().tolist()
     if unknown := sorted(set(wanted).difference(known), key=natural_order):
         examples = ", ".join(known[:5]) + ", …" * (len(known) > 5)

@@ -134,7 +134,7 @@ CHECKS = (
     Check(
         "posteriors",
         "Stale posteriors",
-        f"The nightly update is {LATE_HOURS} hours late; red after {VERY_LATE_HOURS}, or if it failed.",
+        f"Yellow if the nightly update is {LATE_HOURS} hours late; red after {VERY_LATE_HOURS}, or if it failed.",
         "Run `stepcue update`. It catches up, and says why it fails for anyone.",
         _stale,
         _explain_stale,
@@ -144,7 +144,7 @@ CHECKS = (
     Check(
         "phones",
         "Silent phones",
-        f"No decision point for a whole day; red after {MAX_DAYS}, when the fallback schedule has run out.",
+        f"Yellow if a whole day has no decision point; red after {MAX_DAYS}, when the fallback schedule has run out.",
         "Contact the participant, or pause them. If it is many, check that phones can reach the service.",
         _silent,
         lambda facts: f"no decision point since {facts.decided_date}" if facts.decided_date else "never connected",
@@ -153,7 +153,7 @@ CHECKS = (
     Check(
         "suggestions",
         "No suggestions",
-        f"{UNSHOWN} suggestions in a week were never shown; red if none was shown for a week.",
+        f"Yellow if {UNSHOWN} suggestions in a week were never shown; red if none was shown for a week.",
         "Check that the app may show notifications, and that it does not always report being unavailable.",
         _unshown,
         _explain_unshown,
@@ -162,7 +162,7 @@ CHECKS = (
     Check(
         "outcomes",
         "Missing outcomes",
-        "Over a quarter of the week's available points have no outcome; red over half.",
+        "Yellow if over a quarter of the week's available points have no outcome; red over half.",
         "Check that the tracker is worn and syncs. Outcomes that come late are still learned from.",
         _share_over(week.available - week.outcomes, week.available, 0.25, 0.5),
         lambda facts: f"{facts.available - facts.outcomes} of {facts.available} outcomes missing",
@@ -170,7 +170,7 @@ CHECKS = (
     Check(
         "inputs",
         "Missing inputs",
-        "An input is missing at over half of the week's available points; red over 90%.",
+        "Yellow if an input is missing at over half of the week's available points; red over 90%.",
         "Check the app's permissions, and the source of that input.",
         _share_over(week.missing, week.available, 0.5, 0.9),
         lambda facts: f"{facts.missing_input} missing at {facts.missing} of {facts.available} points",
@@ -178,7 +178,7 @@ CHECKS = (
     Check(
         "dosage",
         "Dosage off plan",
-        "The week's suggestions are under a third of the dosage target, or over 1.5 times it; red over twice.",
+        "Yellow if the week's dosage is under a third of the target, or over 1.5 times it; red over twice.",
         "Look at the participant's availability and probabilities. If it is many, review the dosage rule.",
         _off_plan,
         lambda facts: f"{facts.sent} suggestion{'s' * (facts.sent != 1)} in {facts.days} days",
@@ -186,7 +186,7 @@ CHECKS = (
     Check(
         "probabilities",
         "Stuck probabilities",
-        "90% of the week's probabilities are at one clip limit.",
+        "Yellow if 90% of the week's probabilities are at one clip limit.",
         "For a few participants this is a clear effect. If it is many, review the prior and the features' scales.",
         _stuck,
         _explain_stuck,
@@ -194,7 +194,7 @@ CHECKS = (
     Check(
         "fallback",
         "Heavy fallback use",
-        "Over a quarter of the week's points followed the fallback schedule; red over half.",
+        "Yellow if over a quarter of the week's points followed the fallback schedule; red over half.",
         "Check the phone's connection, and that the app may use it in the background.",
         _share_over(week.fallbacks, week.points, 0.25, 0.5),
         lambda facts: f"{facts.fallbacks} of {facts.points} points by fallback",

@@ -42,6 +42,7 @@ SAVED = {
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "UTF-16 with tabs": CLEAN.replace(",", "\t").encode("utf-16"),
     "Windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "accents as marks of their own": CLEAN.replace("ë", "e\u0308"),
     "old Mac": CLEAN.replace("\n", "\r"),
     "no last line end": CLEAN.strip(),
     "decimal commas": GERMAN,
