@@ -138,8 +138,9 @@ class SQLite(Database):
         return [query.row(row) for row in cursor.execute(query.sql, query.parameters(values)).fetchall()]
 
     def _connect(self) -> sqlite3.Connection:
+        uri = f"{self.path.as_uri()}?mode=rw"
         connection = sqlite3.connect(
-            f"{self.path.as_uri()}?mode=rw", PATIENCE_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+            uri, timeout=PATIENCE_SECONDS, isolation_level=None, check_same_thread=False, uri=True
         )
         try:
             connection.executescript(PRAGMAS)
