@@ -7,7 +7,7 @@ import click
 import pandas as pd
 
 from common.options import NewFile
-from common.output import echo_json
+from common.output import counted, echo_json
 from common.tables import check_format
 from offline.tables.writing import write_frame
 
@@ -29,4 +29,4 @@ def save_trial(trial: pd.DataFrame, out: Path, as_json: bool) -> None:
     if as_json:
         echo_json({"out": str(out), "rows": rows, "participants": participants})
     else:
-        click.echo(f"Wrote {rows:,} decision points of {participants:,} participants to {out}.")
+        click.echo(f"Wrote {counted(rows, 'decision point')} of {counted(participants, 'participant')} to {out}.")

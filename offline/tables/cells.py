@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from common.errors import StepcueError
+from common.output import counted
 
 MISSING = ("", ".", "na", "n/a", "#n/a", "<na>", "nan", "null", "none")
 _WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"} | dict.fromkeys(MISSING)
@@ -107,7 +108,7 @@ class Cells:
             row, others = int(wrong.argmax()), int(wrong.sum()) - 1
             cell = self.frame[name].iloc[row]
             shown = "empty" if pd.isna(cell) or not str(cell).strip() else spelled(cell)[:80]
-            more = f" ({others:,} more row{'s' * (others > 1)} like it)" if others else ""
+            more = f" ({counted(others, 'more row')} like it)" if others else ""
             self.fail(row, f"{name} is {shown if shown.isprintable() else repr(shown)}; expected {expected}{more}")
 
     def categories(self, name: str) -> tuple[NDArray[np.intp], list[str]]:

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from common.options import EXISTING_FILE
-from common.output import echo_json, json_option
+from common.output import counted, echo_json, json_option
 from policy import load_study
 from service.nightly.amend import amend
 from service.trial.trial import open_trial
@@ -27,6 +27,8 @@ def command(study: Path, as_json: bool) -> None:
         echo_json(done._asdict())
     elif done.difference:
         click.echo(done.difference)
-        click.echo(f"Version {done.study_version} is in force, with {done.participants:,} participants rebuilt.")
+        click.echo(
+            f"Version {done.study_version} is in force, with {counted(done.participants, 'participant')} rebuilt."
+        )
     else:
         click.echo(f"Nothing to amend: {study} is version {done.study_version}, which is in force.")

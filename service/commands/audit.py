@@ -6,7 +6,7 @@ import click
 
 from common.errors import StepcueError
 from common.options import comma_separated
-from common.output import echo_json, json_option
+from common.output import counted, echo_json, json_option
 from policy import Study
 from service.audit.audit import audit
 from service.commands.options import stored_study_option
@@ -24,14 +24,15 @@ def command(participants: list[str] | None, study: Study | None, as_json: bool) 
     """
     with open_trial(study=study) as trial:
         found = audit(trial, participants)
-    checked = (
-        "{decisions:,} decisions, {outcomes:,} outcomes and {posteriors:,} posteriors of {participants:,} participants"
-    )
     if as_json:
         echo_json(asdict(found) | {"differences": [difference._asdict() for difference in found.differences]})
     else:
         for difference in found.differences:
             click.echo("participant {}, {}: {}".format(*difference))
-        click.echo(f"Checked {checked.format_map(vars(found))}.{'' if found.differing else ' Nothing differs.'}")
+        click.echo(
+            f"Checked {counted(found.decisions, 'decision')}, {counted(found.outcomes, 'outcome')} and "
+            f"{counted(found.posteriors, 'posterior')} of {counted(found.participants, 'participant')}."
+            + ("" if found.differing else " Nothing differs.")
+        )
     if found.differing:
-        raise StepcueError(f"the audit found {found.differing:,} difference{'s' * (found.differing > 1)}")
+        raise StepcueError(f"the audit found {counted(found.differing, 'difference')}")

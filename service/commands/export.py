@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from common.options import NEW_FILE
-from common.output import echo_json, json_option
+from common.output import counted, echo_json, json_option
 from policy import Study, write_study
 from service.commands.options import stored_study_option
 from service.trial.export import export
@@ -28,4 +28,4 @@ def command(out: Path, study_out: Path | None, study: Study | None, as_json: boo
     if as_json:
         echo_json({"path": str(out), "rows": rows})
     else:
-        click.echo(f"Wrote {rows:,} decision points to {out}.")
+        click.echo(f"Wrote {counted(rows, 'decision point')} to {out}.")

@@ -6,7 +6,7 @@ from datetime import datetime
 import click
 
 from common.errors import StepcueError
-from common.output import echo_json, json_option
+from common.output import counted, echo_json, json_option
 from policy import Study
 from service.commands.options import stored_study_option
 from service.nightly.update import update
@@ -29,7 +29,9 @@ def command(through: datetime | None, study: Study | None, as_json: bool) -> Non
     if as_json:
         echo_json(asdict(done))
     elif done.participants:
-        click.echo(f"Updated {done.participants:,} participants, with {done.posteriors:,} new posteriors.")
+        click.echo(
+            f"Updated {counted(done.participants, 'participant')}, with {counted(done.posteriors, 'new posterior')}."
+        )
     elif not done.failures:
         click.echo("Everyone is up to date.")
     if done.failures:

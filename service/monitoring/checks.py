@@ -11,6 +11,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, and_, case, exists, false, func, or_, select
 
+from common.output import counted
 from policy import Study
 from service.monitoring.history import STANDS
 from service.monitoring.moment import WEEK, Moment
@@ -181,7 +182,7 @@ CHECKS = (
         "Yellow if the week's dosage is under a third of the target, or over 1.5 times it; red over twice.",
         "Look at the participant's availability and probabilities. If it is many, review the dosage rule.",
         _off_plan,
-        lambda facts: f"{facts.sent} suggestion{'s' * (facts.sent != 1)} in {facts.days} days",
+        lambda facts: f"{counted(facts.sent, 'suggestion')} in {facts.days} days",
     ),
     Check(
         "probabilities",

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Text, case, cast, func, select
 
+from common.output import counted
 from service.monitoring.checks import CHECKS, Check
 from service.monitoring.moment import Moment
 from service.storage.schema import activity, participants, trials
@@ -152,7 +153,7 @@ def time_ago(then: float | None, now: float) -> str:
         return "never"
     for unit, seconds in (("day", 86400), ("hour", 3600), ("minute", 60)):
         if (count := int((now - then) // seconds)) >= (2 if unit == "day" else 1):
-            return f"{count} {unit}{'s' * (count > 1)} ago"
+            return f"{counted(count, unit)} ago"
     return "just now"
 
 

@@ -51,7 +51,7 @@ def test_the_readmes_first_request_and_then_the_operators_page(server):
     printed = run(examples("docs/operating.md"), server)
     assert "GREEN: All checks pass." in printed
     assert "Version 2 is in force" in printed
-    assert printed.count("Checked 1 decisions, 1 outcomes") == 2
+    assert printed.count("Checked 1 decision, 1 outcome") == 2
     exported = pd.read_csv(server.folder / "trial.csv")
     assert exported[["participant", "action", "outcome"]].to_numpy().tolist() == [["ann", decision["action"], 412]]
 
