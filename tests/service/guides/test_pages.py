@@ -24,8 +24,8 @@ def server(tmp_path):
         yield server
 
 
-def examples(page, after=""):
-    text = (ROOT / page).read_text().partition(after)[2] if after else (ROOT / page).read_text()
+def examples(page, before="\0"):
+    text = (ROOT / page).read_text().partition(before)[0]
     return "".join(re.findall(r"^```sh\n(.*?)^```", text, re.S | re.M))
 
 
@@ -44,8 +44,7 @@ def replies(script, server):
 
 
 def test_the_readmes_first_request_and_then_the_operators_page(server):
-    first_request = examples("README.md", after="## A first request").partition("stepcue sample-trial")[0]
-    enrolled, decision, outcome = replies(first_request, server)
+    enrolled, decision, outcome = replies(examples("README.md", before="## A first analysis"), server)
     assert (enrolled["state"], decision["reason"], outcome) == ("active", "randomized", {"value": 412})
 
     printed = run(examples("docs/operating.md"), server)
