@@ -8,7 +8,8 @@ from contextvars import ContextVar
 from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TimeElapsedColumn
 
-QUIET_SECONDS = 1.0
+BAR_AFTER_SECONDS = 0.2  # soon, or a run of short steps would add up to a long silence
+LINE_AFTER_SECONDS = 1.0
 _bars: ContextVar[Progress | None] = ContextVar("bars", default=None)
 
 
@@ -34,9 +35,10 @@ def _display(description: str) -> Iterator[Progress]:
     console = Console(stderr=True)
     columns = (SpinnerColumn(), *Progress.get_default_columns(), TimeElapsedColumn())
     bars = Progress(*columns, console=console, transient=True, redirect_stdout=False)
-    timer = threading.Timer(
-        QUIET_SECONDS, bars.start if console.is_terminal else lambda: console.out(f"{description}…")
-    )
+    if console.is_terminal:
+        timer = threading.Timer(BAR_AFTER_SECONDS, bars.start)
+    else:
+        timer = threading.Timer(LINE_AFTER_SECONDS, console.out, [f"{description}…"])
     token = _bars.set(bars)
     timer.start()
     try:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from common.errors import StepcueError
 from common.progress import progress
-from offline.tables.cells import Cells
+from offline.tables.cells import Cells, folded
 from offline.tables.reading import read_cells
 from offline.tables.trial import as_trial
 
@@ -83,7 +83,7 @@ def _read(path: str | Path, numbers: dict[str, str], *others: str) -> tuple[pd.D
 def _decision_points(path: str | Path) -> pd.DataFrame:
     table, cells = _read(path, _NUMBERS, _LOCATION)
     codes, places = cells.categories(_LOCATION)
-    table["location"] = np.array([p if p in ("home", "work") else "other" for p in map(str.lower, places)])[codes]
+    table["location"] = np.array([p if p in ("home", "work") else "other" for p in map(folded, places)])[codes]
     at_home = table["decision_at_home"].notna()
     for name in ("participant", "decision", "slot", "available"):
         cells.refuse((at_home & table[name].isna()).to_numpy(), _NUMBERS[name], "a value")
