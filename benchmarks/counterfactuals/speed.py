@@ -14,7 +14,7 @@ from offline.counterfactual.panel import Floats, Mask
 
 THEIRS = {"user": row_row, "time": col_col, "dr": dr_nn}
 OURS = {"user": counterfactual.user_nn, "time": counterfactual.time_nn, "dr": counterfactual.dr_nn}
-SPEED_UPS = {"user": 1000, "dr": 100}
+SPEED_UPS = {"user": 1000, "time": 1000, "dr": 100}
 
 
 def _compare(name: str, outcome: Floats, observed: Mask, thresholds: tuple[float, ...]) -> tuple[float, dict[str, str]]:
@@ -47,8 +47,7 @@ def peer() -> None:
     # 0.05 is about what tuning picks here; 0.07 takes in half of all participants and times.
     for name, thresholds in (("user", (0.05,)), ("time", (0.05,)), ("dr", (0.05, 0.05)), ("dr", (0.07, 0.07))):
         ratio, row = _compare(name, trial.outcome, trial.action == 0, thresholds)
-        if name in SPEED_UPS:
-            expect(ratio >= SPEED_UPS[name], f"{name} is {SPEED_UPS[name]} times as fast as nsquared")
+        expect(ratio >= SPEED_UPS[name], f"{name} is {SPEED_UPS[name]} times as fast as nsquared")
         rows.append(row)
     show("Filling a half-observed 91 × 450 panel, distances included", rows)
 
