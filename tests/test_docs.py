@@ -7,15 +7,14 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = ["../README", "study-file", "trial-table", "tuning", "analysis", "counterfactuals", "thinning"]
+PAGES = ["study-file", "trial-table", "tuning", "analysis", "counterfactuals", "thinning"]
 
 
 @pytest.mark.parametrize("page", PAGES)
 def test_a_pages_examples_run(page, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     cli("sample-trial", "trial.csv")
-    text = (ROOT / f"docs/{page}.md").read_text().rpartition("## A first analysis")[2]
-    blocks = re.findall(r"^```(sh|python)\n(.*?)^```", text, re.S | re.M)
+    blocks = re.findall(r"^```(sh|python)\n(.*?)^```", (ROOT / f"docs/{page}.md").read_text(), re.S | re.M)
     assert blocks
     names = {}
     for language, code in blocks:

@@ -24,9 +24,12 @@ def server(tmp_path):
         yield server
 
 
-def examples(page, before="\0"):
-    text = (ROOT / page).read_text().partition(before)[0]
-    return "".join(re.findall(r"^```sh\n(.*?)^```", text, re.S | re.M))
+def blocks(page):
+    return re.findall(r"^```sh\n(.*?)^```", (ROOT / page).read_text(), re.S | re.M)
+
+
+def examples(page):
+    return "".join(blocks(page))
 
 
 def run(script, server):
@@ -43,8 +46,10 @@ def replies(script, server):
     return [json.loads(line) for line in run(script, server).splitlines()]
 
 
-def test_the_readmes_first_request_and_then_the_operators_page(server):
-    enrolled, decision, outcome = replies(examples("README.md", before="## A first analysis"), server)
+def test_the_readme_and_then_the_operators_page(server):
+    first_request, first_analysis = blocks("README.md")
+    run(first_analysis, server)
+    enrolled, decision, outcome = replies(first_request, server)
     assert (enrolled["state"], decision["reason"], outcome) == ("active", "randomized", {"value": 412})
 
     printed = run(examples("docs/operating.md"), server)
