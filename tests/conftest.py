@@ -1,5 +1,7 @@
 import json
+import random
 from pathlib import Path
+from types import SimpleNamespace
 
 import hypothesis
 import pytest
@@ -25,6 +27,12 @@ def data():
 @pytest.fixture(scope="session")
 def study():
     return load_study()
+
+
+@pytest.fixture
+def seeded_secret(monkeypatch):
+    """A trial that this process starts draws the same actions in every run."""
+    monkeypatch.setattr("service.trial.trial.secrets", SimpleNamespace(token_bytes=random.Random(0).randbytes))
 
 
 @pytest.fixture

@@ -1,7 +1,5 @@
 import itertools
-import random
 from contextlib import ExitStack
-from types import SimpleNamespace
 
 import pytest
 
@@ -47,12 +45,8 @@ def database_url(new_database, monkeypatch):
 
 
 @pytest.fixture
-def start(database_url, tmp_path, monkeypatch):
-    """Starts a trial in this process, by default a rehearsal on `database_url`, and gives its `Driver`.
-
-    Its secret is seeded, so that every run of a test draws the same actions.
-    """
-    monkeypatch.setattr("service.trial.trial.secrets", SimpleNamespace(token_bytes=random.Random(0).randbytes))
+def start(database_url, tmp_path, seeded_secret):
+    """Starts a trial in this process, by default a rehearsal on `database_url`, and gives its `Driver`."""
     with ExitStack() as stack:
 
         def start(study=None, rehearsal=True, url=database_url, **options):
