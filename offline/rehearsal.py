@@ -18,12 +18,12 @@ import httpx
 import pandas as pd
 from pydantic import ValidationError
 
-from common.errors import StepcueError
-from common.progress import progress
 from offline.results.result import Result
 from offline.tables.features import source_matrix
 from offline.tables.trial import as_trial
 from policy import Study
+from stepcue.errors import StepcueError
+from stepcue.progress import progress
 
 START_DATE = date(2024, 1, 1)
 TOKEN_FILE = Path("stepcue-data", "admin-token")

@@ -8,9 +8,9 @@ from typing import Any
 import tomlkit
 from pydantic import ValidationError
 
-from common.errors import StepcueError
-from common.files import read_text, replacing
 from policy.study import Study
+from stepcue.errors import StepcueError
+from stepcue.files import read_text, replacing
 
 MAX_BYTES = 1 << 20
 

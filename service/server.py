@@ -13,9 +13,9 @@ from typing import Any
 
 from gunicorn.app.base import BaseApplication
 
-from common.errors import StepcueError
 from service.nightly.schedule import keep_updating
 from service.trial.trial import Trial
+from stepcue.errors import StepcueError
 
 MEMORY = "/dev/shm"
 BACKLOG = 2048  # phones come all at once at a slot's time, and gunicorn leaves a listening socket's queue as it is

@@ -9,8 +9,8 @@ from tempfile import NamedTemporaryFile
 from pydantic import Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from common.errors import StepcueError
 from service.storage.connect import sqlite_file
+from stepcue.errors import StepcueError
 
 DATA_FOLDER = Path("stepcue-data")
 

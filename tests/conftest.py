@@ -7,8 +7,8 @@ import hypothesis
 import pytest
 from click.testing import CliRunner
 
-import stepcue
 from policy import load_study
+from stepcue.command import main
 
 REAL_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
@@ -40,7 +40,7 @@ def cli():
     """Run `stepcue` in this process. Gives the parsed JSON under --json, else stdout, or stderr where it must fail."""
 
     def run(*arguments, fails=False):
-        result = CliRunner().invoke(stepcue.main, list(map(str, arguments)), catch_exceptions=False)
+        result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
         assert (result.exit_code != 0) == fails, result.output
         return result.stderr if fails else json.loads(result.stdout) if "--json" in arguments else result.stdout
 

@@ -3,17 +3,17 @@ import sys
 
 import pytest
 
-import stepcue
+from stepcue.command import MODULES
 
 
 def test_help_loads_nothing_heavy():
-    script = "import sys, stepcue; stepcue.main(['--help'], standalone_mode=False); print(*sys.modules)"
+    script = "import sys, stepcue.command as c; c.main(['--help'], standalone_mode=False); print(*sys.modules)"
     printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
-    assert set(stepcue.MODULES) <= set(printed.split())
+    assert set(MODULES) <= set(printed.split())
     assert not {"numpy", "pydantic", "flask"} & set(printed.split())
 
 
-@pytest.mark.parametrize("name", stepcue.MODULES)
+@pytest.mark.parametrize("name", MODULES)
 def test_every_command_but_serve_can_print_json(name, cli):
     assert ("--json" in cli(name, "--help")) == (name != "serve")
 

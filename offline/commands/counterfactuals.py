@@ -5,7 +5,6 @@ from pathlib import Path
 import click
 import pyarrow as pa
 
-from common.output import json_option
 from offline.commands.options import (
     column_option,
     optional_study_option,
@@ -23,6 +22,7 @@ from offline.counterfactual.neighbourhood import MAX_TRAJECTORIES, check_focus
 from offline.tables.trial import read_trial, select_participants
 from offline.tables.writing import write_frame
 from policy.study import Study
+from stepcue.output import json_option
 
 
 @click.command()

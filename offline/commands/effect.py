@@ -4,12 +4,12 @@ from pathlib import Path
 
 import click
 
-from common.options import comma_separated
-from common.output import json_option
 from offline.commands import options
 from offline.inference.effect import effect
 from offline.tables.trial import read_trial
 from policy import Study
+from stepcue.options import comma_separated
+from stepcue.output import json_option
 
 
 @click.command("effect")

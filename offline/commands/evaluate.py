@@ -4,12 +4,12 @@ from pathlib import Path
 
 import click
 
-from common.options import EXISTING_FILE, comma_separated
-from common.output import json_option
 from offline.commands import options
 from offline.inference.evaluation import FIXED, evaluate
 from offline.tables.trial import read_trial
 from policy import load_study
+from stepcue.options import EXISTING_FILE, comma_separated
+from stepcue.output import json_option
 
 
 def _probabilities(ctx: click.Context, param: click.Parameter, value: tuple[str, ...]) -> list[float]:

@@ -5,12 +5,12 @@ from typing import Literal
 
 import click
 
-from common.options import NEW_FILE
-from common.output import json_option
 from offline.commands import options
 from offline.reward.fitting import fit
 from offline.tables.trial import read_trial
 from policy import Study, write_study
+from stepcue.options import NEW_FILE
+from stepcue.output import json_option
 
 
 @click.command("fit")

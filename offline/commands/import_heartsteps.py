@@ -5,10 +5,10 @@ from typing import Literal
 
 import click
 
-from common.options import EXISTING_FILE
-from common.output import json_option
 from offline.commands.trial_output import NEW_TABLE, save_trial
 from offline.tables.heartsteps import import_heartsteps
+from stepcue.options import EXISTING_FILE
+from stepcue.output import json_option
 
 
 @click.command("import-heartsteps")

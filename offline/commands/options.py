@@ -4,10 +4,10 @@ from pathlib import Path
 
 import click
 
-from common.options import EXISTING_FILE, NEW_FILE, comma_separated
-from common.output import echo_json
 from offline.results.result import Result
 from policy import load_study
+from stepcue.options import EXISTING_FILE, NEW_FILE, comma_separated
+from stepcue.output import echo_json
 
 
 def _renames(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:

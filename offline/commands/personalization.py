@@ -4,11 +4,11 @@ from pathlib import Path
 
 import click
 
-from common.output import json_option
 from offline.commands import options
 from offline.inference.personalization import MIN_RERUNS, personalization
 from offline.tables.trial import read_trial
 from policy import Study
+from stepcue.output import json_option
 
 
 @click.command("personalization")

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import click
 
-from common.output import json_option
 from offline.commands import options
 from offline.rehearsal import START_DATE, TOKEN_FILE, rehearse, served_study
 from offline.tables.trial import read_trial, select_participants
+from stepcue.output import json_option
 
 
 @click.command("rehearse")

@@ -5,7 +5,6 @@ from typing import Any
 
 import click
 
-from common.output import json_option
 from offline.commands.options import (
     column_option,
     participants_option,
@@ -14,6 +13,7 @@ from offline.commands.options import (
     study_option,
     trial_argument,
 )
+from stepcue.output import json_option
 
 Command = Callable[..., Any]
 

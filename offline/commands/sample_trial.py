@@ -4,11 +4,11 @@ from pathlib import Path
 
 import click
 
-from common.output import json_option
 from offline.commands.options import seed_option, study_option
 from offline.commands.trial_output import NEW_TABLE, save_trial
 from offline.tables.sample import sample_trial
 from policy import Study
+from stepcue.output import json_option
 
 
 @click.command("sample-trial")

@@ -3,12 +3,12 @@ from typing import Any
 
 import click
 
-from common.options import comma_separated
 from offline.commands.options import present
 from offline.commands.replay_options import replay_options
 from offline.replay.simulation import simulate
 from offline.tables.trial import read_trial
 from policy import Study
+from stepcue.options import comma_separated
 
 
 @click.command()

@@ -2,15 +2,15 @@ from pathlib import Path
 
 import click
 
-from common.errors import StepcueError
-from common.options import EXISTING_FILE, comma_separated
-from common.output import json_option
 from offline.commands.options import present, report_option, seed_option
 from offline.commands.trial_output import NEW_TABLE
 from offline.tables.writing import write_frame
 from offline.thinning.draws import read_draws
 from offline.thinning.kernels import PROFILES
 from offline.thinning.summary import thin_draws
+from stepcue.errors import StepcueError
+from stepcue.options import EXISTING_FILE, comma_separated
+from stepcue.output import json_option
 
 
 @click.command("thin")

@@ -6,10 +6,10 @@ from typing import Any
 import click
 import pandas as pd
 
-from common.options import NewFile
-from common.output import counted, echo_json
-from common.tables import check_format
 from offline.tables.writing import write_frame
+from stepcue.options import NewFile
+from stepcue.output import counted, echo_json
+from stepcue.tables import check_format
 
 
 class NewTable(NewFile):

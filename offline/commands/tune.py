@@ -3,13 +3,13 @@ from typing import Any
 
 import click
 
-from common.errors import StepcueError
-from common.options import NEW_FILE
 from offline.commands.options import present
 from offline.commands.replay_options import replay_options, search_options
 from offline.tables.trial import read_trial
 from offline.tuning.cross_validation import tune
 from policy import Study, write_study
+from stepcue.errors import StepcueError
+from stepcue.options import NEW_FILE
 
 DEFAULT_OUT = Path("tuned.toml")
 

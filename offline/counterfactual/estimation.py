@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from common.errors import StepcueError
-from common.progress import progress
 from offline.counterfactual.averages import Gain, individual_gain, participant_effects
 from offline.counterfactual.intervals import calibrate
 from offline.counterfactual.logged import Logged
 from offline.counterfactual.panel import Floats, Integers
 from offline.counterfactual.tuning import BASELINES, ESTIMATORS, METHODS, Holdout, Tuned, prepared, tune
+from stepcue.errors import StepcueError
+from stepcue.progress import progress
 
 CHOICES = ("auto", *ESTIMATORS)
 Answer = TypeVar("Answer")

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from common.errors import StepcueError
 from offline.counterfactual.baselines import Context
 from offline.counterfactual.panel import Floats, Mask, Panel
 from offline.tables.features import feature_table
 from offline.tables.trial import MAX_SLOT, participant_starts
 from policy.features import transform_outcome
 from policy.study import Study
+from stepcue.errors import StepcueError
 
 MAX_CELLS = 50_000_000
 MAX_OUTCOME = 1e50  # fourth powers must stay finite

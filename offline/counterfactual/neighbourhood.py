@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from common.errors import StepcueError
 from offline.counterfactual.distances import nearest
 from offline.counterfactual.logged import Logged
 from offline.counterfactual.panel import Floats
+from stepcue.errors import StepcueError
 
 MAX_TRAJECTORIES = 30
 MIN_NEIGHBOURS = 16

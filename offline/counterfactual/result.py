@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from common.errors import StepcueError
-from common.progress import progress
-from common.tables import write_table
 from offline.counterfactual.estimation import Estimates
 from offline.counterfactual.logged import ACTIONS, Logged
 from offline.counterfactual.neighbourhood import Neighbourhood, check_focus, thinned_neighbourhood
 from offline.counterfactual.tuning import BASELINES, METHODS
 from offline.results.result import Result
+from stepcue.errors import StepcueError
+from stepcue.progress import progress
+from stepcue.tables import write_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

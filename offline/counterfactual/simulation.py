@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from common.errors import StepcueError
 from offline.counterfactual.panel import Floats, Integers
+from stepcue.errors import StepcueError
 
 CLUSTERS = 5
 Mean = Callable[[Floats, Floats], Floats]

@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from common.errors import StepcueError
 from offline.counterfactual.logged import MAX_OUTCOME, matrix, refuse
 from offline.counterfactual.lowrank import LowRank
 from offline.counterfactual.neighbours import DoublyRobustNeighbours, TimeNeighbours, UserNeighbours
 from offline.counterfactual.panel import Fit, Panel, Setting
+from stepcue.errors import StepcueError
 
 
 def user_nn(outcome: ArrayLike, observed: ArrayLike, threshold: float, *, propensity: ArrayLike | None = None) -> Fit:

@@ -8,8 +8,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from common.errors import StepcueError
-from common.progress import progress
 from offline.inference.clusters import ClusteredRegression, Floats, cluster_starts
 from offline.inference.intervals import p_text, t_table
 from offline.inference.scale import require_variation, rewards, scale_name
@@ -18,6 +16,8 @@ from offline.results.result import Result
 from offline.reward.model import informative
 from offline.tables.trial import as_trial, participant_starts, select_participants
 from policy import Study
+from stepcue.errors import StepcueError
+from stepcue.progress import progress
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -8,8 +8,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from common.errors import StepcueError
-from common.progress import progress
 from offline.inference.clusters import ClusteredRegression, Floats, cluster_starts
 from offline.inference.intervals import t_table
 from offline.inference.reruns import MAX_MISMATCH, available_points, follow, pooling_variance
@@ -19,6 +17,8 @@ from offline.tables.cells import header_key
 from offline.tables.features import feature_table
 from offline.tables.trial import as_trial, participant_starts, select_participants
 from policy import Study, load_study
+from stepcue.errors import StepcueError
+from stepcue.progress import progress
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

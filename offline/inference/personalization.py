@@ -8,8 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from common.errors import StepcueError
-from common.progress import progress
 from offline.inference.clusters import Floats
 from offline.inference.intervals import p_text
 from offline.inference.ranks import Ranks, rank_scores
@@ -21,6 +19,8 @@ from offline.results.result import Result
 from offline.tables.features import feature_table
 from offline.tables.trial import as_trial, participant_starts
 from policy import Sampler, Study, load_study, revise_study
+from stepcue.errors import StepcueError
+from stepcue.progress import progress
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from common.errors import StepcueError
 from offline.inference.clusters import Floats
 from offline.inference.scale import require_variation, rewards
 from offline.replay.crowd import Crowd
@@ -15,6 +14,7 @@ from offline.replay.engine import TOTALS
 from offline.replay.tape import Tape, record
 from offline.tables.trial import participant_starts
 from policy import Sampler, Study
+from stepcue.errors import StepcueError
 
 TRACED_AT_ONCE = 256  # participants
 # Late outcomes, fallback decisions and time zones leave a real log a little off its replay; another policy is far off.

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from common.errors import StepcueError
 from policy import Study
 from policy.features import transform_outcome
 from policy.study import LOG_OFFSET
+from stepcue.errors import StepcueError
 
 _NAMES = {"none": "outcome", "log": f"log(outcome + {LOG_OFFSET})", "sqrt": "√outcome"}
 

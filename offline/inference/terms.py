@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from common.errors import StepcueError
 from offline.tables.cells import Cells, folded, natural_order
 from offline.tables.features import feature_table
 from policy import Study
+from stepcue.errors import StepcueError
 
 MAX_LEVELS = 50
 AFTER_RANDOMIZATION = ("action", "outcome", "delivered")

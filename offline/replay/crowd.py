@@ -8,11 +8,11 @@ from functools import cached_property
 import joblib
 import numpy as np
 
-from common.progress import progress
 from offline.replay.engine import CHANNELS, NO_PROBE, TOTALS, Rules, play_alone, play_together
 from offline.replay.tape import FEATURES, TIME, Tape
 from policy.algorithm import Floats, Integers, Settings
 from policy.lanes import WIDTH
+from stepcue.progress import progress
 
 GROUP = 1024  # users that a thread takes at a time
 

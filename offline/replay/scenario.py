@@ -6,11 +6,11 @@ from typing import NamedTuple, get_args
 import numpy as np
 import pandas as pd
 
-from common.errors import StepcueError
 from offline.replay.crowd import Crowd
 from offline.replay.tape import record
 from offline.replay.truth import Shape, true_rewards
 from policy import Study
+from stepcue.errors import StepcueError
 
 MAX_USERS = 50_000_000
 MAX_COHORT = 100_000

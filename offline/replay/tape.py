@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from common.errors import StepcueError
 from offline.tables.features import feature_table
 from policy import Study
 from policy.algorithm import Floats, Integers
+from stepcue.errors import StepcueError
 
 # A cell's columns. The study's features follow.
 TIME, EFFECT, BASELINE, ACTION, PROBABILITY, FEATURES = range(6)

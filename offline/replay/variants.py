@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass
 from typing import Self
 
-from common.errors import StepcueError
 from offline.reward.model import small_model
 from policy import Sampler, Study, revise_study
 from policy.algorithm import Settings
+from stepcue.errors import StepcueError
 
 PARTS = ("ac", "fc", "pc", "small")
 HEARTSTEPS_PROBABILITY = 0.6

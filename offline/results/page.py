@@ -8,11 +8,11 @@ import jinja2
 import matplotlib.style
 from matplotlib.figure import Figure
 
-from common.files import replacing
-from common.progress import progress
 from offline.results.plots import STYLE
 from offline.results.result import Result
 from offline.results.text import cell
+from stepcue.files import replacing
+from stepcue.progress import progress
 
 MAX_ROWS = 500
 

@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
-from common.errors import StepcueError
-from common.progress import progress
 from offline.inference.intervals import t_table
 from offline.inference.scale import require_variation
 from offline.results.result import Result
@@ -19,6 +17,8 @@ from offline.tables.features import feature_table
 from offline.tables.trial import as_trial, select_participants
 from policy import Study, load_study, revise_study
 from policy.features import transform_outcome
+from stepcue.errors import StepcueError
+from stepcue.progress import progress
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from common.errors import StepcueError
 from offline.tables.features import feature_table
 from policy.features import transform_outcome
 from policy.study import Prior, Study
+from stepcue.errors import StepcueError
 
 SMALL_TERMS = {
     "baseline": ("intercept", "study_day", "other_location", "steps_sd_7d", "steps_prev_30min"),

@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from common.errors import StepcueError
-from common.output import counted
+from stepcue.errors import StepcueError
+from stepcue.output import counted
 
 MISSING = ("", ".", "na", "n/a", "#n/a", "<na>", "nan", "null", "none")
 _WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"} | dict.fromkeys(MISSING)

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from common.errors import StepcueError
 from policy.features import Features
 from policy.study import Study
+from stepcue.errors import StepcueError
 
 BATCH_ROWS = 1 << 18
 

@@ -6,11 +6,11 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from common.errors import StepcueError
-from common.progress import progress
 from offline.tables.cells import Cells, folded
 from offline.tables.reading import read_cells
 from offline.tables.trial import as_trial
+from stepcue.errors import StepcueError
+from stepcue.progress import progress
 
 DAYS = 42
 SD_ROWS = 7

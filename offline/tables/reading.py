@@ -17,11 +17,11 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import python_calamine
 
-from common.errors import StepcueError
-from common.files import read_text
-from common.progress import progress
-from common.tables import FORMULA_START
 from offline.tables.cells import Cells, header_key
+from stepcue.errors import StepcueError
+from stepcue.files import read_text
+from stepcue.progress import progress
+from stepcue.tables import FORMULA_START
 
 Rows = Sequence[Sequence[str | None]]
 

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from common.errors import StepcueError
-from common.progress import progress
 from offline.tables.features import feature_table
 from offline.tables.trial import COLUMNS, MAX_DAY
 from policy import Study, load_study
 from policy.study import LOG_OFFSET, Feature, Input, Transform
+from stepcue.errors import StepcueError
+from stepcue.progress import progress
 
 Floats = NDArray[np.float64]
 

@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from common.errors import StepcueError
-from common.progress import progress
 from offline.tables.cells import MISSING, Cells, folded, natural_order, spelled
 from offline.tables.reading import read_cells
 from offline.tables.writing import write_frame
 from policy.study import Input, Study
+from stepcue.errors import StepcueError
+from stepcue.progress import progress
 
 COLUMNS = ("participant", "day", "slot", "available", "probability", "action", "outcome")
 MAX_DAY = 36_500

@@ -6,8 +6,8 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
-from common.progress import progress
-from common.tables import write_table
+from stepcue.progress import progress
+from stepcue.tables import write_table
 
 BATCH_ROWS = 65_536
 

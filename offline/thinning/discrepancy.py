@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import cholesky, solve_triangular
 
-from common.errors import StepcueError
-from common.progress import progress
 from offline.thinning.kernels import Kernel, Placed, tiles
 from offline.thinning.points import Floats, as_points
 from offline.thinning.threads import in_threads, single_threaded_blas
+from stepcue.errors import StepcueError
+from stepcue.progress import progress
 
 ALWAYS_EXACT = 32_768  # points
 LANDMARKS = range(1024, 2048)

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from common.errors import StepcueError
 from offline.tables.cells import Cells, header_key
 from offline.tables.reading import read_cells, read_table
+from stepcue.errors import StepcueError
 
 BOOKKEEPING = {"chain", "draw", "iter", "iteration"}  # as posterior, ArviZ and coda write them; Stan's end in __
 NUMBER_LIKE = r"[-+−($€£]*[.,]?\d[\d.,' ]*([eE][-+]?\d+)?[-)%]?"

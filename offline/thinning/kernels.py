@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.distance import cdist, pdist
 
-from common.errors import StepcueError
 from offline.thinning.points import LARGEST, Floats
 from offline.thinning.threads import in_threads
+from stepcue.errors import StepcueError
 
 TILE = 256  # rows; with twice as many columns, a tile stays in a core's cache
 MEDIAN_SAMPLE = 1000

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from common.errors import StepcueError
+from stepcue.errors import StepcueError
 
 Floats = NDArray[np.floating[Any]]
 Rows = NDArray[np.intp]

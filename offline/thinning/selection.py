@@ -7,13 +7,13 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike
 
-from common.errors import StepcueError
-from common.progress import progress
 from offline.thinning.compression import compress
 from offline.thinning.kernels import Kernel
 from offline.thinning.points import Floats, Rows, as_points
 from offline.thinning.swapping import COOLING, refine
 from offline.thinning.threads import single_threaded_blas
+from stepcue.errors import StepcueError
+from stepcue.progress import progress
 
 OVERSAMPLING = 16  # 2^g
 SMALLEST_POOL = 2048

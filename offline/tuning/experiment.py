@@ -8,8 +8,6 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from common.errors import StepcueError
-from common.progress import progress
 from offline.replay.runs import Run
 from offline.replay.scenario import Scenario
 from offline.replay.variants import Variant
@@ -19,6 +17,8 @@ from offline.tuning.search import Sweep, search
 from offline.tuning.training import PriorMean, Training, fingerprint, split
 from offline.tuning.workers import Scorer, workers
 from policy import Study
+from stepcue.errors import StepcueError
+from stepcue.progress import progress
 
 MIN_TRAINING = 2
 

@@ -8,7 +8,6 @@ from typing import Literal, Self
 import numpy as np
 import pandas as pd
 
-from common.errors import StepcueError
 from offline.replay.runs import Run
 from offline.replay.scenario import Scenario, World
 from offline.replay.variants import Variant
@@ -16,6 +15,7 @@ from offline.reward.model import RewardModel, least_squares
 from offline.tuning.parameters import Parameters
 from policy import Study
 from policy.algorithm import Floats, Settings
+from stepcue.errors import StepcueError
 
 PriorMean = Literal["split", "zero"]
 

@@ -9,10 +9,10 @@ import joblib
 import numpy as np
 import platformdirs
 
-from common.errors import StepcueError
 from offline.tuning.parameters import Parameters
 from offline.tuning.training import Training
 from policy.algorithm import Floats
+from stepcue.errors import StepcueError
 
 Scorer = Callable[[Training, Sequence[Parameters]], Floats]
 TASKS_PER_CORE = 4

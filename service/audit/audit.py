@@ -7,7 +7,6 @@ from functools import cache
 import numpy as np
 from sqlalchemy import bindparam, select
 
-from common.progress import progress
 from policy.algorithm import Floats
 from service.audit.history import read_histories
 from service.audit.replay import Difference, Replay
@@ -15,6 +14,7 @@ from service.storage.schema import participants, populations
 from service.trial.batches import Failure, batches, isolating_damage
 from service.trial.participants import not_enrolled
 from service.trial.trial import Trial
+from stepcue.progress import progress
 
 LISTED = 1000
 _POPULATION = select(populations.c.numbers).where(populations.c.version == bindparam("version"))

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import click
 
-from common.options import EXISTING_FILE
-from common.output import counted, echo_json, json_option
 from policy import load_study
 from service.nightly.amend import amend
 from service.trial.trial import open_trial
+from stepcue.options import EXISTING_FILE
+from stepcue.output import counted, echo_json, json_option
 
 
 @click.command()

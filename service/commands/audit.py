@@ -4,13 +4,13 @@ from dataclasses import asdict
 
 import click
 
-from common.errors import StepcueError
-from common.options import comma_separated
-from common.output import counted, echo_json, json_option
 from policy import Study
 from service.audit.audit import audit
 from service.commands.options import stored_study_option
 from service.trial.trial import open_trial
+from stepcue.errors import StepcueError
+from stepcue.options import comma_separated
+from stepcue.output import counted, echo_json, json_option
 
 
 @click.command()

@@ -4,14 +4,14 @@ from pathlib import Path
 
 import click
 
-from common.errors import StepcueError
-from common.options import NEW_FILE
-from common.output import echo_json, json_option
-from common.progress import progress
 from service.settings import read_settings
 from service.storage.connect import sqlite_file
 from service.storage.sqlite import SQLite
 from service.trial.trial import open_trial
+from stepcue.errors import StepcueError
+from stepcue.options import NEW_FILE
+from stepcue.output import echo_json, json_option
+from stepcue.progress import progress
 
 
 @click.command()

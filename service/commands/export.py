@@ -4,12 +4,12 @@ from pathlib import Path
 
 import click
 
-from common.options import NEW_FILE
-from common.output import counted, echo_json, json_option
 from policy import Study, write_study
 from service.commands.options import stored_study_option
 from service.trial.export import export
 from service.trial.trial import open_trial
+from stepcue.options import NEW_FILE
+from stepcue.output import counted, echo_json, json_option
 
 
 @click.command()

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import click
 
-from common.errors import StepcueError
-from common.files import replacing
-from common.options import NEW_FILE
-from common.output import echo_json, json_option
 from policy.study_file import default_study_text
+from stepcue.errors import StepcueError
+from stepcue.files import replacing
+from stepcue.options import NEW_FILE
+from stepcue.output import echo_json, json_option
 
 
 @click.command()

@@ -2,8 +2,8 @@
 
 import click
 
-from common.options import EXISTING_FILE
 from policy import load_study
+from stepcue.options import EXISTING_FILE
 
 stored_study_option = click.option(
     "--study",

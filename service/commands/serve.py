@@ -6,14 +6,14 @@ import time
 
 import click
 
-from common.options import EXISTING_FILE
-from common.progress import progress
 from policy import Study, load_study
 from policy.precompile import precompile
 from service.server import listen, serve
 from service.settings import Settings, read_settings
 from service.trial.calendar import local_time
 from service.trial.trial import Trial, start_trial
+from stepcue.options import EXISTING_FILE
+from stepcue.progress import progress
 
 WELCOME = """\
 Stepcue is serving {study} at {url}, from {database}.

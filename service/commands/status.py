@@ -4,13 +4,13 @@ from typing import Any
 
 import click
 
-from common.errors import StepcueError
-from common.output import echo_json, json_option
 from policy import Study
 from service.commands.options import stored_study_option
 from service.monitoring.checks import CHECKS
 from service.monitoring.health import Finding, Health, time_ago
 from service.trial.trial import open_trial
+from stepcue.errors import StepcueError
+from stepcue.output import echo_json, json_option
 
 PRINTED, LISTED = 5, 100  # participants for each check, in the text and in the JSON
 NAMES = [check.name for check in CHECKS]

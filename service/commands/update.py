@@ -5,12 +5,12 @@ from datetime import datetime
 
 import click
 
-from common.errors import StepcueError
-from common.output import counted, echo_json, json_option
 from policy import Study
 from service.commands.options import stored_study_option
 from service.nightly.update import update
 from service.trial.trial import open_trial
+from stepcue.errors import StepcueError
+from stepcue.output import counted, echo_json, json_option
 
 SHOWN = 20
 

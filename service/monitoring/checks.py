@@ -11,13 +11,13 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, and_, case, exists, false, func, or_, select
 
-from common.output import counted
 from policy import Study
 from service.monitoring.history import STANDS
 from service.monitoring.moment import WEEK, Moment
 from service.storage.schema import activity, decisions, deliveries, participants
 from service.trial.fallback import MAX_DAYS
 from service.trial.log import LATEST_DELIVERY
+from stepcue.output import counted
 
 LATE_HOURS, VERY_LATE_HOURS = 2, 24
 UNSHOWN = 3

@@ -7,12 +7,12 @@ from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Text, case, cast, func, select
 
-from common.output import counted
 from service.monitoring.checks import CHECKS, Check
 from service.monitoring.moment import Moment
 from service.storage.schema import activity, participants, trials
 from service.storage.statements import among
 from service.trial.trial import Trial
+from stepcue.output import counted
 
 Level = Literal["green", "yellow", "red", "unknown"]
 LEVELS: tuple[Level, ...] = ("green", "yellow", "red")

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 from sqlalchemy import func, select
 
-from common.errors import StepcueError
 from policy import Study, format_study
 from policy.study import Input
 from service.nightly.update import learn
 from service.storage.schema import studies, trials
 from service.trial.calendar import EARLIEST
 from service.trial.trial import Trial, study_difference
+from stepcue.errors import StepcueError
 
 
 class Amendment(NamedTuple):

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 from sqlalchemy import Connection, func, select
 
-from common.errors import StepcueError
 from policy.algorithm import Floats
 from policy.pooling import estimate_population
 from service.nightly.lessons import Lesson
@@ -13,6 +12,7 @@ from service.storage.schema import participants, populations, posteriors
 from service.trial.participants import LATEST_POSTERIOR
 from service.trial.population import Population, latest_population
 from service.trial.trial import StudyVersion, Trial
+from stepcue.errors import StepcueError
 
 REUSE_SECONDS = 3000  # night falls somewhere every hour; late outcomes come every minute
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from datetime import date
 from functools import partial
 
-from common.progress import progress
 from service.nightly.due import Horizon, find_due
 from service.nightly.lessons import Lesson, work_out
 from service.nightly.pooling import tonights_population
@@ -12,6 +11,7 @@ from service.nightly.publish import publish, record_failures
 from service.storage.schema import trials
 from service.trial.batches import Failure, batches, isolating_damage
 from service.trial.trial import StudyVersion, Trial
+from stepcue.progress import progress
 
 
 @dataclass

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from sqlalchemy import URL, column, exc, inspect, make_url, select, table
 
-from common.errors import StepcueError
 from service.storage.database import Database
 from service.storage.sqlite import SQLite
+from stepcue.errors import StepcueError
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 EXPECTED = "expected sqlite:///FILE or postgresql://USER:PASSWORD@HOST/DATABASE"

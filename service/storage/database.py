@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 
 from sqlalchemy import URL, Connection, Dialect, Select, Table, create_engine, exc
 
-from common.errors import StepcueError
 from service.storage.statements import Compiled, Entry, Values
+from stepcue.errors import StepcueError
 
 PATIENCE_SECONDS = 2  # how long a request waits for a connection or a lock
 

@@ -18,10 +18,10 @@ from typing import Any
 from sqlalchemy import URL, Connection, Table
 from sqlalchemy.dialects.sqlite.pysqlite import SQLiteDialect_pysqlite
 
-from common.files import replacing
 from service.storage.database import PATIENCE_SECONDS, Database, DatabaseUnavailable
 from service.storage.schema import participants
 from service.storage.statements import Compiled, Entry, Values
+from stepcue.files import replacing
 
 PRAGMAS = """
     PRAGMA synchronous = FULL;

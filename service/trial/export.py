@@ -8,9 +8,6 @@ import pyarrow as pa
 from pydantic_core import from_json
 from sqlalchemy import and_, select
 
-from common.errors import StepcueError
-from common.progress import progress
-from common.tables import write_table
 from policy import Study
 from service.storage.schema import decisions, deliveries, participants
 from service.storage.statements import among
@@ -18,6 +15,9 @@ from service.trial.batches import batches
 from service.trial.decisions import reason_for
 from service.trial.log import LATEST_DELIVERY, Point, read_points
 from service.trial.trial import Trial
+from stepcue.errors import StepcueError
+from stepcue.progress import progress
+from stepcue.tables import write_table
 
 
 def export(trial: Trial, path: str | Path) -> int:

@@ -1,6 +1,6 @@
 """Why a request cannot be met. The API turns each into a problem document."""
 
-from common.errors import StepcueError
+from stepcue.errors import StepcueError
 
 
 class Refusal(StepcueError):

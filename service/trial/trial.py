@@ -14,7 +14,6 @@ from numpy.typing import ArrayLike
 from pydantic import TypeAdapter
 from sqlalchemy import bindparam, select
 
-from common.errors import StepcueError
 from policy import Observations, Sampler, Study, format_study, load_study, parse_study
 from policy.algorithm import Floats
 from policy.pooling import pooled_posteriors
@@ -23,6 +22,7 @@ from service.storage.connect import connect, no_trial
 from service.storage.database import Database
 from service.storage.schema import studies, trials
 from service.trial.values import Context, context_type
+from stepcue.errors import StepcueError
 
 _TRIAL = select(trials.c.secret, trials.c.rehearsal)
 _CURRENT = select(trials.c.study_version)

@@ -3,10 +3,10 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from common.errors import StepcueError
 from offline import personalization, read_trial, rehearse, sample_trial, write_trial
 from offline.rehearsal import TOKEN_FILE
 from policy import parse_study, revise_study, write_study
+from stepcue.errors import StepcueError
 from tests.offline.tables.test_sample import OTHER
 from tests.service.servers import ADMIN_TOKEN, Server, free_port
 

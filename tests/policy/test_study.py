@@ -1,8 +1,8 @@
 import pytest
 
-from common.errors import StepcueError
 from policy import format_study, load_study, parse_study, revise_study, write_study
 from policy.study_file import default_study_text
+from stepcue.errors import StepcueError
 
 
 @pytest.mark.parametrize(

@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from common.errors import StepcueError
 from offline.counterfactual import distances, dr_nn, low_rank, lowrank, neighbours, time_nn, user_nn
 from offline.counterfactual.baselines import FOLDS, GrandMean, ParticipantMean, regression
 from offline.counterfactual.panel import Panel
+from stepcue.errors import StepcueError
 from tests.offline.counterfactual import loops
 
 NEIGHBOURS = [(user_nn, 1), (time_nn, 1), (dr_nn, 2)]

@@ -5,10 +5,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import offline
-from common.errors import StepcueError
 from offline.counterfactual import counterfactuals, counterfactuals_from_matrices, latent_factor_trial, logged, result
 from offline.counterfactual.averages import participant_effects
 from offline.thinning import mmd
+from stepcue.errors import StepcueError
 
 COLUMNS = [
     *("participant", "day", "slot"),

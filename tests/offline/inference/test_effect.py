@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from common.errors import StepcueError
 from offline import effect, sample_trial, write_trial
 from offline.inference import clusters
 from policy import write_study
+from stepcue.errors import StepcueError
 
 
 def textbook(rows, controls, moderators, centre=None):

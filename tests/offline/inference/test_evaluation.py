@@ -4,10 +4,10 @@ import pytest
 
 from benchmarks.inference import CANDIDATE, covered_shares
 from benchmarks.worlds import POOLED, STUDY
-from common.errors import StepcueError
 from offline import evaluate, sample_trial, write_trial
 from offline.tables.features import feature_table
 from policy import revise_study, write_study
+from stepcue.errors import StepcueError
 from tests import plain
 
 

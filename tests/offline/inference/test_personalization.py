@@ -5,7 +5,6 @@ from scipy.stats import norm
 
 from benchmarks.inference import reports
 from benchmarks.worlds import POOLED, STUDY, World
-from common.errors import StepcueError
 from offline import personalization, sample_trial, write_trial
 from offline.inference import reruns
 from offline.inference.ranks import rank_scores
@@ -13,6 +12,7 @@ from offline.replay.crowd import Crowd
 from offline.replay.tape import record
 from offline.tables.features import feature_table
 from policy import Sampler
+from stepcue.errors import StepcueError
 
 
 @pytest.mark.parametrize("feature", [None, "other_location"])

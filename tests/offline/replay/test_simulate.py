@@ -3,13 +3,13 @@ import pytest
 
 from benchmarks.pooling import held_out_regret
 from benchmarks.published import replay_table_b1
-from common.errors import StepcueError
 from offline import sample_trial, simulate, write_trial
 from offline.replay.runs import decompose
 from offline.replay.scenario import Scenario
 from offline.replay.truth import true_rewards
 from offline.tables.features import feature_table
 from policy import Sampler, revise_study
+from stepcue.errors import StepcueError
 
 
 @pytest.fixture(scope="module")

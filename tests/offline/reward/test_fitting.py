@@ -4,12 +4,12 @@ import pytest
 import statsmodels.api as sm
 
 from benchmarks.appendix_c import HELD_OUT, ROWS, TABLES
-from common.errors import StepcueError
 from offline import fit, read_trial, sample_trial, write_trial
 from offline.reward import model
 from offline.reward.model import least_squares, small_model
 from offline.tables.features import feature_table
 from policy import load_study, parse_study
+from stepcue.errors import StepcueError
 from tests.offline.tables.test_sample import OTHER
 
 

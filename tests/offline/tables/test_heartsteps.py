@@ -3,8 +3,8 @@ import statistics
 import pandas as pd
 import pytest
 
-from common.errors import StepcueError
 from offline import import_heartsteps, read_trial
+from stepcue.errors import StepcueError
 
 HEADER = (
     "user.index,decision.index,decision.index.nogap,sugg.select.slot,avail,send,send.active,jbsteps30.zero,"

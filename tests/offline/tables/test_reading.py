@@ -1,7 +1,7 @@
 import pytest
 
-from common.errors import StepcueError
 from offline.tables.reading import read_table
+from stepcue.errors import StepcueError
 
 
 @pytest.fixture

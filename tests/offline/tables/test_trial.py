@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from common.errors import StepcueError
 from offline.tables import reading
 from offline.tables.features import feature_table, source_matrix
 from offline.tables.trial import as_trial, participant_starts, read_trial, select_participants, write_trial
 from policy import revise_study
+from stepcue.errors import StepcueError
 
 CLEAN = """\
 participant,day,slot,available,probability,action,outcome,location,temperature

@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 from scipy.spatial.distance import pdist
 
-from common.errors import StepcueError
 from offline import mmd, thin
 from offline.thinning import discrepancy
+from stepcue.errors import StepcueError
 from tests.offline.thinning.plain import KERNELS, normal, plain_mmd
 
 SHAPES = {

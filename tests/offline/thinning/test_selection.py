@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from threadpoolctl import threadpool_limits
 
-from common.errors import StepcueError
 from offline import mmd, thin
 from offline.thinning import selection
+from stepcue.errors import StepcueError
 from tests.offline.thinning.plain import KERNELS, gram, normal, plain_mmd, random_mmd
 
 

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from distributed import LocalCluster
 
-from common.errors import StepcueError
 from offline import compare, fit, sample_trial, tune, write_trial
 from offline.tuning import workers
 from offline.tuning.training import Training
 from policy import load_study, revise_study
+from stepcue.errors import StepcueError
 
 QUICK = {"users": 64, "cycles": 1, "values": 4}
 QUICK_OPTIONS = ["--users", 64, "--cycles", 1, "--values", 3]

@@ -52,7 +52,7 @@ def test_the_readme_and_then_the_operators_page(server):
     enrolled, decision, outcome = replies(first_request, server)
     assert (enrolled["state"], decision["reason"], outcome) == ("active", "randomized", {"value": 412})
 
-    printed = run(examples("docs/operating.md"), server)
+    printed = run("".join(examples(f"docs/{page}.md") for page in ("monitoring", "records", "operating")), server)
     assert "GREEN: All checks pass." in printed
     assert "Version 2 is in force" in printed
     assert printed.count("Checked 1 decision, 1 outcome") == 2

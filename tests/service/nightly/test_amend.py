@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from common.errors import StepcueError
 from policy import revise_study, write_study
 from service.audit.audit import audit
 from service.nightly import amend as amending
 from service.nightly.amend import amend
+from stepcue.errors import StepcueError
 from tests import plain
 
 CHANGES = {

@@ -6,9 +6,9 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import exc, inspect
 
-from common.errors import StepcueError
 from service.storage.connect import connect
 from service.storage.schema import metadata
+from stepcue.errors import StepcueError
 from tests.service.servers import OTHER_SESSIONS
 
 

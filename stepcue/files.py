@@ -7,7 +7,7 @@ from pathlib import Path
 
 import charset_normalizer
 
-from common.errors import StepcueError
+from stepcue.errors import StepcueError
 
 
 def read_text(path: str | Path) -> str:

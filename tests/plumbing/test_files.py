@@ -2,8 +2,8 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from common.errors import StepcueError
-from common.files import read_text, replacing
+from stepcue.errors import StepcueError
+from stepcue.files import read_text, replacing
 
 
 @given(st.text(st.characters(exclude_categories=["C"]), min_size=1), st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]))

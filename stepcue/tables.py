@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from common.errors import StepcueError
-from common.files import replacing
+from stepcue.errors import StepcueError
+from stepcue.files import replacing
 
 XLSX_ROWS = 1_048_576
 XLSX_COLUMNS = 16_384

@@ -6,9 +6,9 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
-from common import tables
-from common.errors import StepcueError
-from common.tables import write_table
+from stepcue import tables
+from stepcue.errors import StepcueError
+from stepcue.tables import write_table
 
 FORMULAS = ["=1+1", "+1", "-A1", "@SUM(A1)", "\t=1", "{=1+1}", "'=1"]
 

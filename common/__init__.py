@@ -1,1 +1,0 @@
-"""Plumbing that the service and the analyses both need: errors, files, progress."""
