@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import TypeAdapter
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, func, select
 
 from policy import Observations, Sampler, Study, format_study, load_study, parse_study
 from policy.algorithm import Floats
@@ -20,12 +20,13 @@ from policy.pooling import pooled_posteriors
 from service.settings import read_settings
 from service.storage.connect import connect, no_trial
 from service.storage.database import Database
-from service.storage.schema import studies, trials
+from service.storage.schema import participants, studies, trials
 from service.trial.values import Context, context_type
 from stepcue.errors import StepcueError
 
 _TRIAL = select(trials.c.secret, trials.c.rehearsal)
 _CURRENT = select(trials.c.study_version)
+_ANYONE = select(participants.c.key).limit(1)
 _TEXT = select(studies.c.text).where(studies.c.version == bindparam("version"))
 
 
@@ -94,6 +95,10 @@ class Trial:
     def current(self) -> StudyVersion:
         return self.version(self.database.fetch(_CURRENT, {})[0][0])
 
+    def is_new(self) -> bool:
+        """Whether nobody is enrolled."""
+        return not self.database.fetch(_ANYONE, {})
+
     def version(self, number: int) -> StudyVersion:
         if number not in self._versions:
             if not (rows := self.database.fetch(_TEXT, {"version": number})):
@@ -114,7 +119,10 @@ def open_trial(url: str | None = None, study: Study | None = None) -> Iterator[T
 
 @contextmanager
 def start_trial(url: str, study: Study | None = None, rehearsal: bool = False) -> Iterator[Trial]:
-    """Like `open_trial`, but an empty database gets a new trial, by default of the built-in study."""
+    """Like `open_trial`, but an empty database gets a new trial, by default of the built-in study.
+
+    A trial with nobody enrolled takes whatever `study` is given.
+    """
     database = connect(url, create=True)
     try:
         if not database.fetch(_TRIAL, {}):
@@ -125,6 +133,8 @@ def start_trial(url: str, study: Study | None = None, rehearsal: bool = False) -
             raise StepcueError(
                 f"{database} holds {kind}: serve it {use} --rehearsal, or set STEPCUE_DATABASE_URL to another database"
             )
+        if study and trial.is_new() and study_difference(trial.current().study, study):
+            _replace_study(trial, study)
         yield _checked(trial, study)
     finally:
         database.close()
@@ -144,6 +154,17 @@ def _create(database: Database, study: Study, rehearsal: bool) -> None:
             connection.execute(studies.insert(), first)
             trial = {"key": 1, "secret": secrets.token_bytes(32), "rehearsal": rehearsal, "study_version": 1}
             connection.execute(trials.insert(), trial)
+
+
+def _replace_study(trial: Trial, study: Study) -> None:
+    """It becomes a new version, since another running server may remember the text of the old one."""
+    now = trial.clock()
+    with trial.database.exclusively(), trial.database.writing() as connection:
+        if connection.scalar(_ANYONE) is None:
+            number = connection.scalars(select(func.max(studies.c.version))).one() + 1
+            row = {"version": number, "text": format_study(study), "created_at": now, "activated_at": now}
+            connection.execute(studies.insert(), row)
+            connection.execute(trials.update().values(study_version=number))
 
 
 def _checked(trial: Trial, study: Study | None) -> Trial:

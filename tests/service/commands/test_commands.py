@@ -25,11 +25,21 @@ def test_init_writes_the_built_in_study_and_keeps_an_edited_one(cli, study, tmp_
 
 
 def test_serving_a_different_study_is_refused_with_the_difference(api, cli, study, tmp_path):
+    api.enrol()
     write_study(revise_study(study, policy={"gamma": 0.5}), tmp_path / "other.toml")
     for command in (["serve", "--rehearsal", "--port", 0], ["update"]):
         assert "-gamma = 1.0\n+gamma = 0.5" in cli(*command, "--study", tmp_path / "other.toml", fails=True)
     cli("init", tmp_path / "same.toml")
     cli("update", "--study", tmp_path / "same.toml")
+
+
+def test_a_trial_with_nobody_enrolled_takes_a_different_study(api, start, study):
+    other = revise_study(study, policy={"gamma": 0.5})
+    assert api.trial.is_new()
+    assert start(other).trial.current().study == other
+    assert api.trial.current().study == other, "a server that was running follows"
+    api.enrol()
+    assert not api.trial.is_new()
 
 
 def test_a_rehearsal_is_never_served_as_a_real_trial(api, cli):
