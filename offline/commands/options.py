@@ -1,11 +1,17 @@
 """Arguments and options that the analysts' commands share, so that they mean the same everywhere."""
 
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial, wraps
 from pathlib import Path
+from typing import Any
 
 import click
+import pandas as pd
 
 from offline.results.result import Result
-from policy import load_study
+from offline.tables.trial import read_trial
+from policy import Study, load_study
 from stepcue.options import EXISTING_FILE, NEW_FILE, comma_separated
 from stepcue.output import echo_json
 
@@ -43,6 +49,33 @@ participants_option = click.option(
 )
 seed_option = click.option("--seed", type=click.IntRange(0, 2**63 - 1), default=0, help="Fixes every random choice.")
 report_option = click.option("--report", type=NEW_FILE, metavar="OUT.html", help="Write a self-contained page.")
+
+Command = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class TrialFile:
+    """A command's table and study, and how the table is to be read. `study` is focused on `--component`."""
+
+    path: Path
+    study: Any  # a Study, or None where the study is optional and was not given
+    reading: dict[str, Any]
+
+    def read(self, others: Iterable[str] | None = None, study: Study | None = None) -> pd.DataFrame:
+        """Read the table. Naming the `others` that are needed lets a large file's remaining columns be skipped."""
+        return read_trial(self.path, study or self.study, others=others, **self.reading)
+
+
+def _trial_options(command: Command, study_option: Callable[[Command], Command]) -> Command:
+    @wraps(command)
+    def gathered(trial: Path, study: Study | None, columns: dict[str, str], **others: Any) -> Any:
+        return command(trial=TrialFile(trial, study, {"columns": columns}), **others)
+
+    return trial_argument(study_option(column_option(gathered)))
+
+
+trial_options = partial(_trial_options, study_option=study_option)
+trial_options_study_optional = partial(_trial_options, study_option=optional_study_option)
 
 
 def present(result: Result, as_json: bool, report: Path | None = None) -> None:

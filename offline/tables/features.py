@@ -37,8 +37,13 @@ def source_matrix(trial: pd.DataFrame, study: Study, terms: Iterable[str] | None
     return sources
 
 
-def feature_table(trial: pd.DataFrame, study: Study, terms: Iterable[str] | None = None) -> pd.DataFrame:
-    """`intercept` and each of the study's features, or only `terms`, on the index of `trial`."""
+def feature_table(
+    trial: pd.DataFrame, study: Study, terms: Iterable[str] | None = None, *, missing: float = 0.0
+) -> pd.DataFrame:
+    """`intercept` and each of the study's features, or only `terms`, on the index of `trial`.
+
+    Where an input behind a feature is missing, the feature is `missing`. The sampler takes it as 0.
+    """
     features = Features(study)
     names = list(features.names if terms is None else terms)
     chosen = [list(features.names).index(name) for name in names]
@@ -46,4 +51,8 @@ def feature_table(trial: pd.DataFrame, study: Study, terms: Iterable[str] | None
     for start in range(0, len(trial), BATCH_ROWS):
         rows = slice(start, start + BATCH_ROWS)
         values[rows] = features.compute(source_matrix(trial.iloc[rows], study, names))[:, chosen]
+    if missing != 0:
+        for index, name in enumerate(names):
+            if name in study.features:
+                values[trial[study.features[name].input].isna().to_numpy(), index] = missing
     return pd.DataFrame(values, trial.index, names, copy=False)
