@@ -11,6 +11,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from service.storage.connect import sqlite_file
 from stepcue.errors import StepcueError
+from stepcue.files import ADMIN_TOKEN_FILE
 
 DATA_FOLDER = Path("stepcue-data")
 
@@ -29,7 +30,7 @@ class Settings(BaseSettings):
     def admin_token_file(self) -> Path:
         """Where a generated admin token is kept: beside a SQLite database, or else in the data folder."""
         database = sqlite_file(self.database_url)
-        return (database.parent if database else DATA_FOLDER) / "admin-token"
+        return (database.parent if database else DATA_FOLDER) / ADMIN_TOKEN_FILE
 
     def provide_admin_token(self) -> str:
         """The token that was set, or else the one on file, which the first call generates."""

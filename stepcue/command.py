@@ -1,6 +1,8 @@
 """The `stepcue` command. It imports a subcommand only when that one is called, so that `--help` is instant."""
 
 import gc
+import io
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -21,6 +23,13 @@ MODULES = {
 
 class Commands(click.Group):
     """Finds subcommands in `SECTIONS`, and shows a user's mistake as a message rather than a traceback."""
+
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        # Windows would give a pipe or a file Windows-1252, which has no minus sign and few of participants' letters.
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+        return super().main(*args, **kwargs)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(MODULES)
@@ -43,6 +52,8 @@ class Commands(click.Group):
             raise  # click ends quietly when the reader of a pipe has gone
         except (StepcueError, OSError) as error:
             raise click.ClickException(str(error)) from error
+        except MemoryError as error:
+            raise click.ClickException(f"there is not enough memory for this. {error}".strip()) from error
 
 
 @click.group(cls=Commands, context_settings={"show_default": True, "help_option_names": ["-h", "--help"]})

@@ -9,13 +9,20 @@ from service.storage.connect import sqlite_file
 from service.storage.sqlite import SQLite
 from service.trial.trial import open_trial
 from stepcue.errors import StepcueError
-from stepcue.options import NEW_FILE
+from stepcue.files import same_file
+from stepcue.options import NewFile
 from stepcue.output import echo_json, json_option
 from stepcue.progress import progress
 
 
+class NewDatabase(NewFile):
+    """It may replace an earlier backup."""
+
+    is_database = True
+
+
 @click.command()
-@click.argument("out", type=NEW_FILE)
+@click.argument("out", type=NewDatabase(dir_okay=False, writable=True, path_type=Path))
 @json_option
 def command(out: Path, as_json: bool) -> None:
     """Copy the SQLite database to OUT while the service runs.
@@ -24,8 +31,8 @@ def command(out: Path, as_json: bool) -> None:
     """
     if (path := sqlite_file(read_settings().database_url)) is None:
         raise StepcueError("this copies SQLite only; back up PostgreSQL with: pg_dump --format=custom --file=OUT URL")
-    if out.resolve() == path.resolve() or Path(f"{out}-wal").exists():
-        raise StepcueError(f"{out} is a database in use; choose another name")
+    if same_file(out, path):
+        raise StepcueError(f"cannot write {out}: it is the database to be copied; choose another name")
     with open_trial() as trial, progress("Copying"):
         assert isinstance(trial.database, SQLite)
         trial.database.back_up(out)

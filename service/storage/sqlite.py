@@ -129,10 +129,12 @@ class SQLite(Database):
 
     def back_up(self, path: Path) -> None:
         """Copy the database as it is at one moment to a file that needs no others, while writers carry on."""
-        with replacing(path) as partial, self.cursor() as cursor:
-            partial.touch(mode=0o600)
-            with closing(sqlite3.connect(partial)) as copy:
-                cursor.connection.backup(copy)
+        with (
+            replacing(path, database=True) as partial,
+            self.cursor() as cursor,
+            closing(sqlite3.connect(partial)) as copy,
+        ):
+            cursor.connection.backup(copy)
 
     def _rows(self, cursor: sqlite3.Cursor, query: Compiled, values: Values) -> list[Any]:
         return [query.row(row) for row in cursor.execute(query.sql, query.parameters(values)).fetchall()]
