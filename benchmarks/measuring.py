@@ -1,10 +1,14 @@
 """What the benchmarks share: timing a call or a command, printing a table, and holding a figure to its target."""
 
+import atexit
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +16,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 DATA_VARIABLE = "STEPCUE_BENCHMARK_DATA"
+RELEASE_COMMIT = "36dd881"  # version 0.1.0
 # A process's peak memory starts from its parent's, so a small one stands between the benchmark and the command.
 _LAUNCHER = """
 import resource, subprocess, sys, time
@@ -48,6 +53,26 @@ def real_trial(name: str) -> Path:
     if DATA_VARIABLE not in os.environ:
         raise NoData
     return Path(os.environ[DATA_VARIABLE], name)
+
+
+@cache
+def release() -> dict[str, str]:
+    """The variables under which a Python started with -P imports the last release, taken from git, and not this tree.
+
+    For example `command_cost("audit", **release())`, or `Server(url, folder, environment=release())`. Its kernels are
+    compiled at their first use, so run it once before timing it.
+    """
+    folder = tempfile.mkdtemp(prefix="stepcue-release-")
+    atexit.register(shutil.rmtree, folder)
+    archive = subprocess.check_output(["git", "archive", RELEASE_COMMIT], cwd=Path(__file__).parents[1])
+    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    return {"PYTHONPATH": folder}
+
+
+def release_python(script: str, *arguments: Any) -> str:
+    """Run Python source against the last release, whose `benchmarks` and `tests` it may import. Gives its output."""
+    command = [sys.executable, "-P", "-c", script, *map(str, arguments)]
+    return subprocess.check_output(command, env=os.environ | release(), text=True)
 
 
 def expect(met: bool, target: str) -> None:
