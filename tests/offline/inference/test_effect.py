@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from offline import effect, sample_trial, write_trial
-from offline.inference import clusters
+from offline.inference import least_squares
 from policy import write_study
 from stepcue.errors import StepcueError
 
@@ -53,7 +53,7 @@ def test_the_published_heartsteps_results(cli, data, study, tmp_path):
 
 @pytest.mark.parametrize("centre", [None, 0.3])
 def test_against_the_textbook_with_varying_probabilities(adaptive, monkeypatch, centre):
-    monkeypatch.setattr(clusters, "BATCH_NUMBERS", 4000)
+    monkeypatch.setattr(least_squares, "BATCH_NUMBERS", 4000)
     trial = adaptive.assign(
         location=adaptive["location"].mask(adaptive.index % 7 == 0, adaptive["location"].str.upper())
     )
