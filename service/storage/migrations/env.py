@@ -1,4 +1,4 @@
-"""Alembic runs this inside the transaction that `service.storage.migrate` has opened."""
+"""Alembic runs this inside the transaction that `service.storage.upgrade` has opened."""
 
 from alembic import context
 
