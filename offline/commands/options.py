@@ -47,6 +47,9 @@ optional_study_option = click.option(
 participants_option = click.option(
     "--participants", callback=comma_separated, metavar="IDS", help="Use only these participants, comma-separated."
 )
+trust_option = click.option(
+    "--trust-probabilities", is_flag=True, help="Go on even if sends did not occur at the logged probabilities."
+)
 seed_option = click.option("--seed", type=click.IntRange(0, 2**63 - 1), default=0, help="Fixes every random choice.")
 report_option = click.option("--report", type=NEW_FILE, metavar="OUT.html", help="Write a self-contained page.")
 

@@ -12,7 +12,7 @@ import pandas as pd
 from offline.inference.intervals import t_table
 from offline.inference.scale import require_variation
 from offline.results.result import Result
-from offline.reward.model import Moments, Solution, informative, regression_rows, small_model
+from offline.reward.model import Moments, Solution, informative, prior_parts, regression_rows, small_model
 from offline.tables.features import feature_table
 from offline.tables.trial import as_trial, select_participants
 from policy import Study, load_study, revise_study
@@ -63,13 +63,13 @@ def fit(
     with progress("Fitting"):
         moments = Moments.of(trial, study)
     require_variation(trial["outcome"].to_numpy()[informative(trial)])
-    terms = [(part, term) for part, priors in study.prior for term in priors]
+    terms = [(part, term) for part, priors in prior_parts(study).items() for term in priors]
     dropped = _backward_selection(moments, terms)
     kept = [index for index in range(len(terms)) if model != "stepwise" or index not in dropped]
     if model == "stepwise":
         prior = {
             part: {t: c for t, c in priors.items() if terms.index((part, t)) in kept}
-            for part, priors in study.prior.model_dump().items()
+            for part, priors in study.prior.model_dump(include={"baseline", "effect"}).items()
         }
         study = revise_study(study, prior=prior)
         moments = moments.subset(kept)
@@ -140,7 +140,7 @@ class Fit(Result):
         from statsmodels.regression.linear_model import OLS
 
         rows = regression_rows(self.trial, self.study)
-        names = [f"{part} {term}" for part, terms in self.study.prior for term in terms]
+        names = [f"{part} {term}" for part, terms in prior_parts(self.study).items() for term in terms]
         design = pd.DataFrame(rows[:, :-1], columns=names).loc[:, ~np.isnan(self.solution.standard_errors)]
         return str(OLS(rows[:, -1], design).fit().summary(yname="outcome"))
 
@@ -161,7 +161,7 @@ class Fit(Result):
         solution = Moments.of(self.trial, study).solve()
         if solution.noise_variance <= 1e-20 * solution.coefficients.dot(solution.coefficients):
             raise StepcueError("the model fits the outcome exactly, which leaves no noise variance for a study file")
-        prior = study.prior.model_dump()
+        prior = study.prior.model_dump(include={"baseline", "effect"})
         coefficients = (coefficient for terms in prior.values() for coefficient in terms.values())
         for coefficient, mean, se in zip(coefficients, solution.coefficients, solution.standard_errors, strict=True):
             coefficient["mean"] = _rounded(mean)

@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from offline.tables.features import feature_table
+from policy import revise_study
 from policy.features import transform_outcome
-from policy.study import Prior, Study
+from policy.study import Study
 from stepcue.errors import StepcueError
 
 SMALL_TERMS = {
@@ -32,17 +33,21 @@ class RewardModel:
     rows: int
 
 
+def prior_parts(study: Study) -> dict[str, dict[str, Any]]:
+    return {"baseline": study.prior.baseline, "effect": study.prior.effect}
+
+
 def small_model(study: Study) -> Study:
     """The study with only the terms of the thesis's Small model."""
     parts = {}
-    for part, terms in study.prior:
+    for part, terms in prior_parts(study).items():
         if absent := [term for term in SMALL_TERMS[part] if term not in terms]:
             raise StepcueError(
                 f"the Small model is a part of the HeartSteps one, and prior.{part} of the study {study.name!r} lacks "
                 f"{', '.join(absent)}; to try fewer terms, leave them out of a copy of the study file"
             )
-        parts[part] = {term: prior for term, prior in terms.items() if term in SMALL_TERMS[part]}
-    return study.model_copy(update={"prior": Prior(**parts)})
+        parts[part] = {term: prior.model_dump() for term, prior in terms.items() if term in SMALL_TERMS[part]}
+    return revise_study(study, prior=parts)
 
 
 def least_squares(trial: pd.DataFrame, study: Study) -> RewardModel:

@@ -8,7 +8,7 @@ from offline import fit, read_trial, sample_trial, write_trial
 from offline.reward import model
 from offline.reward.model import least_squares, small_model
 from offline.tables.features import feature_table
-from policy import load_study, parse_study
+from policy import load_study, parse_study, revise_study
 from stepcue.errors import StepcueError
 from tests.offline.tables.test_sample import OTHER
 
@@ -41,7 +41,7 @@ def test_the_walking_trial_gives_the_built_in_study(data, study):
         assert fitted.features[name].model_dump(include={"mean", "sd"}) == pytest.approx(
             {"mean": feature.mean, "sd": feature.sd}, rel=1e-5
         )
-    for (_, ours), (_, theirs) in zip(fitted.prior, study.prior, strict=True):
+    for ours, theirs in (fitted.prior.baseline, study.prior.baseline), (fitted.prior.effect, study.prior.effect):
         assert [c.mean for c in ours.values()] == pytest.approx([c.mean for c in theirs.values()], abs=6e-5)
     assert fitted.policy.noise_variance == pytest.approx(7.35, abs=0.005)
 
@@ -83,8 +83,9 @@ def test_a_constant_term_gets_zero(trial, study):
 
 
 def _without_location(study):
-    prior = {part: {t: c for t, c in terms.items() if "location" not in t} for part, terms in study.prior}
-    return study.model_copy(update={"prior": study.prior.model_copy(update=prior)})
+    parts = study.prior.model_dump(include={"baseline", "effect"})
+    prior = {part: {t: c for t, c in terms.items() if "location" not in t} for part, terms in parts.items()}
+    return revise_study(study, prior=prior)
 
 
 def test_too_little_data(trial):
