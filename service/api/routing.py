@@ -13,7 +13,7 @@ from flask import Response
 from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import RequestEntityTooLarge, TooManyRequests, Unauthorized
 
-from service.api.access import Service
+from service.api.access import Scope, Service
 from service.api.models import Model, ParticipantPath, PointPath, StudyModel, model_for
 from service.trial.decisions import stored_decisions
 from service.trial.participants import Participant, find_participant, hash_token, not_enrolled, token_owner
@@ -35,6 +35,7 @@ class Route:
     replies: dict[int, StudyModel | None]
     body: StudyModel | None = None
     query: type[Model] | None = None
+    scope: Scope | None = None  # a named token with this scope may call it too, for any participant
     frequent: bool = False  # if so, it is answered ahead of Flask's dispatch: see `endpoints.Shortcut`
     repeats_decisions: bool = False  # if so, a retry of a stored one is exempt from the rate limit
 
@@ -58,7 +59,7 @@ class Call:
     def __init__(self, service: Service, route: Route, environ: WSGIEnvironment, arguments: dict[str, str]) -> None:
         self.service, self.trial = service, service.trial
         self.caller: str | None = None  # the id of the participant whose token it bears
-        token = "" if route.access == "open" else _bearer_token(environ)
+        token = self.token = "" if route.access == "open" else _bearer_token(environ)
         self.path: Any = (model := route.path) and model.model_validate(arguments)
         if route.access != "open":
             self._authorize(route, token)
@@ -68,6 +69,11 @@ class Call:
         if route.body is not None:
             body = model_for(route.body, self._version(route))
             self.body: Any = body.model_validate_json(_read_body(environ) or b"{}")
+
+    @property
+    def who(self) -> str:
+        """The caller as the log of events names them."""
+        return "phone" if self.caller else "admin"
 
     def _authorize(self, route: Route, token: str) -> None:
         found = find_participant(self.trial, self.path.id) if route.access == "own" else None
