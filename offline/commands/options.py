@@ -9,11 +9,11 @@ from typing import Any
 import click
 import pandas as pd
 
-from offline.results.result import Result
+from offline.commands.presenting import present as present
+from offline.commands.presenting import report_option as report_option
 from offline.tables.trial import read_trial
 from policy import Study, load_study
-from stepcue.options import EXISTING_FILE, NEW_FILE, comma_separated
-from stepcue.output import echo_json
+from stepcue.options import EXISTING_FILE, comma_separated
 
 
 def _renames(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
@@ -51,7 +51,6 @@ trust_option = click.option(
     "--trust-probabilities", is_flag=True, help="Go on even if sends did not occur at the logged probabilities."
 )
 seed_option = click.option("--seed", type=click.IntRange(0, 2**63 - 1), default=0, help="Fixes every random choice.")
-report_option = click.option("--report", type=NEW_FILE, metavar="OUT.html", help="Write a self-contained page.")
 
 Command = Callable[..., Any]
 
@@ -79,12 +78,3 @@ def _trial_options(command: Command, study_option: Callable[[Command], Command])
 
 trial_options = partial(_trial_options, study_option=study_option)
 trial_options_study_optional = partial(_trial_options, study_option=optional_study_option)
-
-
-def present(result: Result, as_json: bool, report: Path | None = None) -> None:
-    if report:
-        result.report(report)
-    if as_json:
-        echo_json({"conclusion": result.conclusion, **result.to_dict()})
-    else:
-        click.echo(str(result))

@@ -1,49 +1,104 @@
 """What every analysis returns: something that can print, tabulate, plot and report itself."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
+
+from offline.results.content import Report, Section, Table
+from offline.results.provenance import Call
+from offline.results.text import as_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
 class Result(ABC):
-    """The base of every analysis's result. `print` it, or write it as a page with `report`."""
+    """The base of every analysis's result. `print` it, write it as a page with `report`, or `save` its parts."""
 
-    title: ClassVar[str]
+    call: Call | None = None  # left by `recorded`, or by the command
+
+    @property
+    @abstractmethod
+    def title(self) -> str:
+        """The question that the result answers."""
 
     @property
     @abstractmethod
     def conclusion(self) -> str:
-        """The finding, in one plain sentence."""
+        """The finding, in a plain sentence or two. Each number in it is also in a table."""
 
     @abstractmethod
     def to_dict(self) -> dict[str, Any]:
         """The numbers that `--json` prints."""
 
-    @abstractmethod
-    def tables(self) -> dict[str, pd.DataFrame]:
-        """Tables by caption. Their indexes are not shown."""
+    def sections(self) -> Iterable[Section]:
+        """The body of the report. The first section has what the conclusion rests on."""
+        yield Section("Results", tables=[Table(*pair) for pair in self.tables().items()], plots=self.figures)
 
     def notes(self) -> list[str]:
         """What a reader must know to trust the conclusion."""
         return []
 
+    @property
+    def methods(self) -> str:
+        """A paragraph for a paper that says what was run."""
+        return ""
+
+    def glosses(self) -> dict[str, str]:
+        """Terms of this analysis alone, each with a sentence. Common ones are in `glossary.py`."""
+        return {}
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        """What made this result: `command`, `data`, `study`, `options`, `seed`, `version`, `date`, `notes`."""
+        return (self.call or Call(type(self).__name__, {})).provenance
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Every table, by caption."""
+        return {table.caption: table.frame for section in self.sections() for table in section.tables}
+
     def figures(self) -> Iterator[tuple[str, "Figure"]]:
-        """Plots, each after its caption."""
-        return iter(())
+        """Every plot, after its caption."""
+        if type(self).sections is not Result.sections:
+            for section in self.sections():
+                yield from section.plots()
+
+    def document(self) -> dict[str, Any]:
+        """All that `--json` prints: the conclusion, `to_dict`, the paragraph of methods and the provenance."""
+        closing = {"methods_text": self._cited_methods(), "provenance": self.provenance}
+        return {"conclusion": self.conclusion, **self.to_dict(), **closing}
 
     def report(self, path: str | Path) -> None:
         """Write one self-contained HTML page."""
-        from offline.results.page import write_page
+        from offline.results.page import write_page  # Matplotlib takes half a second to import
 
-        write_page(self, path)
+        write_page(self._content(), path)
+
+    def save(self, folder: str | Path) -> None:
+        """Write every table as CSV, every plot as SVG and PDF, and `methods.txt` with the captions."""
+        from offline.results.saving import save
+
+        save(self._content(), folder)
 
     def __str__(self) -> str:
-        from offline.results.text import as_text
+        return as_text(self.conclusion, self.sections(), self._all_notes())
 
-        return as_text(self)
+    def _all_notes(self) -> list[str]:
+        return list(dict.fromkeys([*(self.call.notes if self.call else ()), *self.notes()]))
+
+    def _cited_methods(self) -> str:
+        return f"{self.methods} The analysis was run with Stepcue {self.provenance['version']}.".strip()
+
+    def _content(self) -> Report:
+        return Report(
+            title=self.title,
+            conclusion=self.conclusion,
+            notes=self._all_notes(),
+            sections=list(self.sections()),
+            glosses=self.glosses(),
+            methods=self._cited_methods(),
+            provenance=self.provenance,
+        )

@@ -177,7 +177,7 @@ def test_bad_input_is_named(trial, call, message):
 def test_the_command_refuses_before_it_writes(cli, file, tmp_path, monkeypatch):
     before, out = file.read_bytes(), tmp_path / "cells.csv"
     assert "no participant 99" in cli("counterfactuals", file, "--out", out, "--focus", 99, fails=True)
-    assert "must be different files" in cli("counterfactuals", file, "--out", file, fails=True)
+    assert "is also an input" in cli("counterfactuals", file, "--out", file, fails=True)
     monkeypatch.setattr(logged, "MAX_CELLS", 100)
     assert "over the limit" in cli("counterfactuals", file, "--out", out, fails=True)
     assert file.read_bytes() == before

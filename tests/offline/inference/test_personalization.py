@@ -104,7 +104,7 @@ def test_the_command_on_a_trial_with_fixed_randomization(cli, tmp_path):
     write_trial(sample_trial(participants=5), tmp_path / "t.csv")
     result = cli("personalization", tmp_path / "t.csv", "--report", tmp_path / "r.html", "--json")
     assert (result["fixed_probability"], len(result["scores"]), result["reruns"]) == (0.6, 5, 500)
-    assert (tmp_path / "r.html").read_text().count("data:image/png") == 3
+    assert (tmp_path / "r.html").read_text().count("<figure") == 3
     assert "expected one of intercept, study_day" in cli(
         "personalization", tmp_path / "t.csv", "--feature", "x", fails=True
     )

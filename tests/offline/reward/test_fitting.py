@@ -107,4 +107,4 @@ def test_a_study_file_from_pilot_data(cli, trial, tmp_path):
     np.testing.assert_allclose([(c.mean, c.variance) for c in priors], np.c_[plain.params, 12 * plain.bse**2], 1e-5)
     steps = np.log(trial["steps_prev_30min"] + 0.5)
     assert study.features["steps_prev_30min"].sd == pytest.approx(steps.std(), rel=1e-5)
-    assert "data:image/png" in report.read_text()
+    assert "<figure" in report.read_text()

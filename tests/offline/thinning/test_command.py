@@ -80,7 +80,8 @@ def test_standardizing_gives_a_narrow_column_its_say(run):
 
 
 def test_a_spreadsheets_file_gives_the_same_result(run):
-    assert run("Draws\n\n" + DRAWS.to_csv(sep=";", decimal=","), "--json") == run(DRAWS, "--json")
+    saved, clean = run("Draws\n\n" + DRAWS.to_csv(sep=";", decimal=","), "--json"), run(DRAWS, "--json")
+    assert saved | {"provenance": None} == clean | {"provenance": None}
 
 
 def test_says_when_the_mmd_is_estimated_or_left_out(run, monkeypatch):
@@ -94,7 +95,7 @@ def test_says_when_the_mmd_is_estimated_or_left_out(run, monkeypatch):
 @pytest.mark.parametrize("columns", [["mu"], ["mu", "tau"]])
 def test_the_report_has_a_picture_of_each_method(run, tmp_path, columns):
     run(DRAWS[columns], "--report", "thin.html")
-    assert (tmp_path / "thin.html").read_text().count("data:image/png") == 2
+    assert (tmp_path / "thin.html").read_text().count("<figure") == 2
 
 
 @pytest.mark.parametrize(
@@ -110,7 +111,7 @@ def test_the_report_has_a_picture_of_each_method(run, tmp_path, columns):
         ("a,b\n1,2\n3,4\n", ["--ignore", "c"], "has no column c"),
         ("a,b\n1,2\n3,4\n", ["--size", 3], "size is 3; expected a whole number from 1 to 2"),
         ("a,b\n1,2\n3,4\n", ["--bandwidth", -1], "bandwidth is -1"),
-        ("a,b\n1,2\n3,4\n", ["--out", "draws.csv"], "would replace the input"),
+        ("a,b\n1,2\n3,4\n", ["--out", "draws.csv"], "is also an input"),
     ],
 )
 def test_refuses_bad_input_and_writes_nothing(run, text, options, message):
