@@ -13,7 +13,7 @@ from policy import Study
 from service.nightly.update import update
 from service.storage.schema import activity, decisions, events, outcomes, participants, posteriors
 from service.trial.decisions import decide
-from service.trial.lifecycle import enrol
+from service.trial.lifecycle import By, enrol
 from service.trial.outcomes import Outcome, record_outcomes
 from service.trial.participants import get_participant, hash_token
 from service.trial.trial import Trial, start_trial
@@ -57,7 +57,7 @@ def build_cohort(url: str, size: int, days: int, unlearned: int = 0, study: Stud
 def _play(trial: Trial, days: int, unlearned: int) -> None:
     rng, ids = np.random.default_rng(0), [f"p{key}" for key in range(1, ORIGINALS + 1)]
     for id in ids:
-        enrol(trial, "admin", id, "UTC", START)
+        enrol(trial, By("admin"), "admin", id, "UTC", START)
     for day in range(days):
         seen = []
         for id in ids:
@@ -78,7 +78,7 @@ def _copy_rows(connection: Connection, table: Table) -> None:
     SQLite keeps them in order of key whichever way they come.
     """
     columns = ", ".join("copy.key" if name == "participant" else f"original.{name}" for name in table.c.keys())  # noqa: SIM118
-    insert = f"INSERT INTO {table.name} SELECT {columns}"
+    insert = f"INSERT INTO {table.name} ({', '.join(table.c.keys())}) SELECT {columns}"
     pairs = f"original.participant = (copy.key - 1) % {ORIGINALS} + 1 AND copy.key > {ORIGINALS}"
     if connection.dialect.name == "sqlite":
         connection.execute(text(f"CREATE TEMP TABLE originals AS SELECT * FROM {table.name}"))

@@ -29,7 +29,14 @@ def decide(call: Call) -> Reply:
     return 201 if new else 200, decision._asdict()
 
 
-@route("PUT", f"{POINT}/outcome", access="own", body=models.outcome, replies={200: models.outcome}, frequent=True)
+@route(
+    "PUT",
+    f"{POINT}/outcome",
+    access="own",
+    body=models.outcome,
+    replies={200: models.outcome, 409: None},
+    frequent=True,
+)
 def record_outcome(call: Call) -> Reply:
     """Record an outcome
 
@@ -41,6 +48,18 @@ def record_outcome(call: Call) -> Reply:
     if refusal:
         raise refusal
     return 200, call.body
+
+
+@route("DELETE", f"{POINT}/outcome", access="own", replies={204: None})
+def retract_outcome(call: Call) -> Reply:
+    """Make an outcome missing again
+
+    It is for a false value, such as 0 from a tracker that was not worn. The log keeps what was said before.
+    """
+    [refusal] = record_outcomes(call.trial, [Outcome(call.participant, call.path.date, call.path.slot, None)])
+    if refusal:
+        raise refusal
+    return 204, None
 
 
 @route("POST", "/v1/outcomes", access="token", body=models.outcome_batch, replies={200: models.BatchResults})

@@ -78,7 +78,7 @@ def _document(routes: Sequence[Route], version: StudyVersion) -> dict[str, Any]:
 def _refusals(route: Route) -> list[int]:
     return [
         *([400, 413] if route.body else []),
-        *([] if route.access == "open" else [401, 403, 429]),
+        *([] if route.access == "open" else [401, 403, 410, 429]),
         *([404] if route.path else []),
         422,
         503,

@@ -3,9 +3,8 @@
 import datetime
 import re
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Annotated, Any, Literal
-from zoneinfo import available_timezones
 
 from pydantic import (
     AfterValidator,
@@ -18,15 +17,15 @@ from pydantic import (
     create_model,
 )
 
-from service.trial.calendar import EARLIEST, LATEST, Absence
+from service.trial.calendar import EARLIEST, LATEST, Absence, parse_timezone
 from service.trial.decisions import Reason
+from service.trial.events import MAX_REASON
 from service.trial.fallback import MAX_DAYS
 from service.trial.trial import StudyVersion
 from service.trial.values import context_type, number_type
 
 MAX_BATCH = 1000
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
-_timezones = cache(lambda: available_timezones() - {"localtime", "Factory"})
 
 
 def _calendar_date(value: object) -> datetime.date:
@@ -37,17 +36,13 @@ def _calendar_date(value: object) -> datetime.date:
     return when
 
 
-def _known_timezone(name: str) -> str:
-    if name not in _timezones():
-        raise ValueError("expected an IANA time zone, such as America/Detroit")
-    return name
-
-
 Id = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$", description="Text: 007 is not 7")]
 Date = Annotated[datetime.date, BeforeValidator(_calendar_date)]
 Slot = Annotated[int, Field(ge=1, le=1440, description="The slot of the day, from 1")]
 Timezone = Annotated[
-    str, AfterValidator(_known_timezone), Field(description="An IANA name", examples=["America/Detroit"])
+    str,
+    AfterValidator(parse_timezone),
+    Field(description="An IANA name, or an offset such as +01:00", examples=["America/Detroit"]),
 ]
 
 
@@ -71,7 +66,15 @@ class PointPath(ParticipantPath):
     slot: Slot
 
 
-class Move(Model):
+class Change(Model):
+    reason: str = Field("", max_length=MAX_REASON, description="Why. It is logged, with who made the change and when.")
+
+
+class Note(Model):
+    text: str = Field(min_length=1, max_length=MAX_REASON)
+
+
+class Move(Change):
     timezone: Timezone
 
 
@@ -80,8 +83,21 @@ class Enrolment(Move):
     end_date: Date | None = Field(None, description="The last date with decisions")
 
 
-class FromDate(Model):
-    date: Date | None = Field(None, description="By default today. It is put off until after the last date decided.")
+class Correction(Change):
+    start_date: Date | None = Field(None, description="It can change only while nothing is decided")
+    end_date: Date | None = Field(None, description="Leave it out to keep it. Null means no end.")
+
+
+class FromDate(Change):
+    date: Date | None = Field(None, description="By default, and at the earliest, the participant's today")
+
+
+class PauseRequest(FromDate):
+    until: Date | None = Field(None, description="The first date back, if it is known")
+
+
+class Cancellation(Change):
+    date: Date = Field(description="The date on which the booked pause starts")
 
 
 class Delivery(Model):
@@ -154,8 +170,11 @@ class Pause(Model):
     resume: Date | None = Field(description="The first date back")
 
 
-class ParticipantDetails(Enrolment):
+class ParticipantDetails(Model):
     id: Id
+    timezone: str
+    start_date: Date
+    end_date: Date | None
     withdrawal_date: Date | None
     pauses: list[Pause]
     state: Literal["active"] | Absence = Field(description="As of the participant's today")

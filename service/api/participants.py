@@ -2,23 +2,38 @@
 
 from typing import Any
 
-from service.api.models import Enrolled, Enrolment, FromDate, Move, ParticipantDetails
+from service.api.models import (
+    Cancellation,
+    Change,
+    Correction,
+    Enrolled,
+    Enrolment,
+    FromDate,
+    Move,
+    Note,
+    ParticipantDetails,
+    PauseRequest,
+)
 from service.api.routing import Call, Reply, Routes
 from service.trial import lifecycle
 from service.trial.calendar import Calendar
+from service.trial.events import By
 from service.trial.participants import get_participant
 
 route = Routes()
 PARTICIPANT = "/v1/participants/<id>"
+CHANGED = {200: ParticipantDetails, 409: None}
 
 
-@route("PUT", PARTICIPANT, access="admin", body=Enrolment, replies={201: Enrolled, 200: Enrolled, 409: None})
+@route(
+    "PUT", PARTICIPANT, access="admin", scope="enrol", body=Enrolment, replies={201: Enrolled, 200: Enrolled, 409: None}
+)
 def enrol(call: Call) -> Reply:
     """Enrol a participant
 
     A repeat gets 200 and the same token. Different details get 409.
     """
-    token, new = lifecycle.enrol(call.trial, call.service.admin_token, call.path.id, **dict(call.body))
+    token, new = lifecycle.enrol(call.trial, _by(call), call.token, call.path.id, **_given(call))
     return 201 if new else 200, _details(call) | {"token": token}
 
 
@@ -28,55 +43,91 @@ def show_participant(call: Call) -> Reply:
     return 200, _details(call)
 
 
-@route("POST", f"{PARTICIPANT}/pause", access="admin", body=FromDate, replies={200: ParticipantDetails})
+@route("POST", f"{PARTICIPANT}/pause", access="admin", body=PauseRequest, replies=CHANGED)
 def pause(call: Call) -> Reply:
     """Pause a participant
 
-    Paused dates leave the day count, so drift and dosage stand still. The reply says when the pause starts.
+    Suggestions stop at once, or on `date`, and sends already decided are cancelled. This replaces whatever was booked
+    from then on. Paused dates leave the day count, so drift and dosage stand still.
     """
-    lifecycle.pause(call.trial, call.path.id, call.body.date)
+    lifecycle.pause(call.trial, _by(call), call.path.id, call.body.date, call.body.until)
     return 200, _details(call)
 
 
-@route("POST", f"{PARTICIPANT}/resume", access="admin", body=FromDate, replies={200: ParticipantDetails})
+@route("POST", f"{PARTICIPANT}/resume", access="admin", body=FromDate, replies=CHANGED)
 def resume(call: Call) -> Reply:
-    """End a pause"""
-    lifecycle.resume(call.trial, call.path.id, call.body.date)
+    """End a pause
+
+    Today, or `date`, becomes the first date back. Pauses booked from then on are called off.
+    """
+    lifecycle.resume(call.trial, _by(call), call.path.id, call.body.date)
     return 200, _details(call)
 
 
-@route("PUT", f"{PARTICIPANT}/timezone", access="own", body=Move, replies={200: ParticipantDetails})
+@route("POST", f"{PARTICIPANT}/cancel-pause", access="admin", body=Cancellation, replies=CHANGED)
+def cancel_pause(call: Call) -> Reply:
+    """Call off one booked pause"""
+    lifecycle.cancel_pause(call.trial, _by(call), call.path.id, call.body.date)
+    return 200, _details(call)
+
+
+@route("PATCH", PARTICIPANT, access="admin", body=Correction, replies=CHANGED)
+def correct_dates(call: Call) -> Reply:
+    """Correct a participant's dates"""
+    lifecycle.correct_dates(call.trial, _by(call), call.path.id, **_given(call))
+    return 200, _details(call)
+
+
+@route("POST", f"{PARTICIPANT}/notes", access="admin", body=Note, replies={200: ParticipantDetails})
+def add_note(call: Call) -> Reply:
+    """Add a note to a participant's record"""
+    lifecycle.add_note(call.trial, By(call.who, call.body.text), call.path.id)
+    return 200, _details(call)
+
+
+@route("PUT", f"{PARTICIPANT}/timezone", access="own", scope="decide", body=Move, replies={200: ParticipantDetails})
 def change_timezone(call: Call) -> Reply:
     """Change a participant's time zone
 
     The phone may do this itself when it travels.
     """
-    lifecycle.move(call.trial, call.path.id, call.body.timezone)
+    lifecycle.move(call.trial, _by(call), call.path.id, call.body.timezone)
     return 200, _details(call)
 
 
-@route("POST", f"{PARTICIPANT}/withdraw", access="admin", replies={200: ParticipantDetails})
+@route("POST", f"{PARTICIPANT}/withdraw", access="admin", body=Change, replies={200: ParticipantDetails})
 def withdraw(call: Call) -> Reply:
     """Withdraw a participant
 
-    Nothing more is decided for them, ever. Their data stays.
+    Nothing more is sent to them, ever, and sends already decided are cancelled. Their data stays.
     """
-    lifecycle.withdraw(call.trial, call.path.id)
+    lifecycle.withdraw(call.trial, _by(call), call.path.id)
     return 200, _details(call)
 
 
-@route("POST", f"{PARTICIPANT}/token", access="admin", replies={200: Enrolled})
+@route("POST", f"{PARTICIPANT}/token", access="admin", body=Change, replies={200: Enrolled})
 def replace_token(call: Call) -> Reply:
     """Make a new token, and revoke the old one"""
-    token = lifecycle.replace_token(call.trial, call.service.admin_token, call.path.id)
+    token = lifecycle.replace_token(call.trial, _by(call), call.service.admin_token, call.path.id)
     return 200, _details(call) | {"token": token}
 
 
 @route("DELETE", PARTICIPANT, access="admin", replies={204: None})
 def erase(call: Call) -> Reply:
-    """Erase a participant and all their data"""
+    """Erase a participant and all their data
+
+    Their token gets 410 from then on.
+    """
     lifecycle.erase(call.trial, call.path.id)
     return 204, None
+
+
+def _by(call: Call) -> By:
+    return By(call.who, call.body.reason)
+
+
+def _given(call: Call) -> dict[str, Any]:
+    return {name: getattr(call.body, name) for name in call.body.model_fields_set - {"reason"}}
 
 
 def _details(call: Call) -> dict[str, Any]:

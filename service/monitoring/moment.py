@@ -11,13 +11,13 @@ from sqlalchemy import ColumnElement, Connection, Date, case, func, literal, sel
 from service.nightly.due import learnable_date
 from service.storage.schema import participants
 from service.storage.statements import among
-from service.trial.calendar import Pause, local_time
+from service.trial.calendar import Span, local_time
 from service.trial.trial import Trial
 
 WEEK = 7
 HOUR = 3600
 DAMAGE = (KeyError, ValueError, TypeError, OSError)  # what a damaged row raises; the update reports such rows
-_PAUSES = TypeAdapter(list[Pause])
+_PAUSES = TypeAdapter(list[Span])
 row = participants.c
 
 

@@ -29,8 +29,8 @@ _POSTERIOR = posteriors.c[
     "participant", "version", "base_version", "last_date", "last_day", "study_version", "numbers", "statistics"
 ]
 _PARTICIPANT = participants.c[
-    "key", "revision", "timezone", "start_date", "end_date", "withdrawal_date", "pauses", "decided_date",
-    "changed_date", "learned_date", "posterior_version",
+    "key", "revision", "timezone", "start_date", "end_date", "withdrawal_date", "pauses", "uncounted",
+    "decided_date", "changed_date", "learned_date", "posterior_version",
 ]  # fmt: skip
 
 
@@ -128,7 +128,7 @@ def _sources(version: StudyVersion, point: Point) -> list[float]:
     if point.outcome is not None and not low <= point.outcome <= high:
         raise Damaged(f"the outcome of {point.date}, slot {point.slot} is out of range")
     try:
-        return version.sampler.encode(point.day, point.slot, version.contexts.validate_json(point.context))
+        return version.sampler.encode(point.day or 0, point.slot, version.contexts.validate_json(point.context))
     except ValidationError:
         raise Damaged(f"the context of {point.date}, slot {point.slot} is not valid") from None
 
@@ -174,7 +174,7 @@ def _learn(
             point.outcome,
         )
         for (index, point), row in zip(owned, sources, strict=True)
-        if point.available and point.outcome is not None
+        if point.available and point.outcome is not None and point.day is not None
         for offset, (last_date, _) in enumerate(plans[index].stops)
         if point.date <= last_date
     ]

@@ -5,8 +5,9 @@ new number to `decisions`, `outcomes`, `deliveries`, `events` or `posteriors`. T
 it stood then" is the rows up to a revision. Dates are the participant's own; columns named `*_at` are Unix seconds.
 """
 
+from typing import Any
+
 from sqlalchemy import (
-    BigInteger,
     Boolean,
     CheckConstraint,
     Column,
@@ -16,10 +17,13 @@ from sqlalchemy import (
     Integer,
     LargeBinary,
     MetaData,
+    PrimaryKeyConstraint,
     SmallInteger,
     Table,
     Text,
+    false,
 )
+from sqlalchemy.schema import SchemaItem
 
 metadata = MetaData(
     naming_convention={
@@ -33,6 +37,18 @@ metadata = MetaData(
 
 def _participant() -> Column[int]:
     return Column("participant", Integer, ForeignKey("participants.key", ondelete="CASCADE"), primary_key=True)
+
+
+def _point(last: Column[Any]) -> list[SchemaItem]:
+    """What names a decision point, and a key of that and one more column. `component` counts in the study's order."""
+    return [
+        Column("participant", Integer, ForeignKey("participants.key", ondelete="CASCADE")),
+        Column("date", Date),
+        Column("component", SmallInteger, server_default="0"),
+        Column("slot", Integer),
+        last,
+        PrimaryKeyConstraint("participant", "date", "component", "slot", last.name),
+    ]
 
 
 studies = Table(
@@ -52,6 +68,7 @@ trials = Table(
     Column("rehearsal", Boolean, nullable=False),
     Column("study_version", Integer, ForeignKey("studies.version"), nullable=False),
     Column("updated_at", Double),  # when an update last finished, even with nothing to learn
+    Column("erasures", Integer, nullable=False, server_default="0"),
     CheckConstraint("key = 1", name="only_one"),
 )
 
@@ -67,14 +84,21 @@ participants = Table(
     Column("end_date", Date),
     Column("withdrawal_date", Date),
     Column("pauses", Text, nullable=False, server_default="[]"),  # JSON: [first paused date, first date back or null]
+    Column("uncounted", Text, nullable=False, server_default="[]"),  # likewise: paused dates that are no study days
+    Column("arm", Text),
+    Column("stratum", Text),
+    Column("arm_place", Integer),  # in the stratum's sequence of arms, from 0; null if the arm was drawn elsewhere
     Column("enrolled_at", Double, nullable=False),
     Column("revision", Integer, nullable=False, server_default="0"),
+    Column("start_revision", Integer, nullable=False, server_default="0"),  # earlier posteriors had another start date
+    Column("upgrade_revision", Integer, nullable=False, server_default="0"),  # rows up to here are from release 0.1.0
     # The rest follows from the log. It is kept here so that a decision, an update or a check need not search for it.
     Column("contact_at", Double),  # when the last decision or outcome was stored
-    Column("decided_date", Date),  # with `decided_slot`, the latest decision point in the log
-    Column("decided_slot", Integer),
-    Column("sends", LargeBinary, nullable=False),  # int64 grid times of the suggestions sent since `sends_since`
-    Column("sends_since", BigInteger, nullable=False, server_default="0"),
+    Column("decided_date", Date),  # the latest date in `decisions`
+    Column("decided_slots", LargeBinary),  # uint16: each component's latest slot on that date; null if unknown
+    Column("recent", LargeBinary),  # what the next decisions need of the log, from day `recent_since` on
+    Column("recent_since", Integer),
+    Column("recent_version", Integer),  # the study version that `recent` is for; under any other it is read afresh
     Column("changed_date", Date),  # the earliest date with news for the posterior since the last update
     Column("changed_revision", Integer, nullable=False, server_default="0"),  # when the latest such news came
     Column("learned_date", Date),  # the update has been through this date, under `learned_study_version`
@@ -85,14 +109,30 @@ participants = Table(
     sqlite_autoincrement=True,  # the key of someone erased is never given out again
 )
 
+# How many arms each stratum has drawn. An erasure does not give a place back.
+strata = Table("strata", metadata, Column("name", Text, primary_key=True), Column("drawn", Integer, nullable=False))
+
+# Tokens that no longer work. One with no owner was that of somebody who has been erased.
+retired_tokens = Table(
+    "retired_tokens",
+    metadata,
+    Column("token_hash", LargeBinary, primary_key=True),
+    Column("owner", Integer, ForeignKey("participants.key", ondelete="SET NULL")),
+    sqlite_with_rowid=False,
+)
+
+# The kinds are enrolment, pause, resumption, cancellation (of a pause), dates, timezone, withdrawal, token and note.
 events = Table(
     "events",
     metadata,
     _participant(),
     Column("revision", Integer, primary_key=True),
-    Column("kind", Text, nullable=False),  # enrolment, pause, resumption, timezone, withdrawal, token
+    Column("kind", Text, nullable=False),
     Column("details", Text, nullable=False),  # JSON
     Column("created_at", Double, nullable=False),
+    Column("actor", Text),  # null in rows from release 0.1.0
+    Column("reason", Text),
+    Column("request", Text),  # a form's one-time key, by which a second submission is known
     sqlite_with_rowid=False,
 )
 
@@ -100,22 +140,22 @@ events = Table(
 decisions = Table(
     "decisions",
     metadata,
-    _participant(),
-    Column("date", Date, primary_key=True),
-    Column("slot", Integer, primary_key=True),
-    Column("fallback", Boolean, primary_key=True),
+    *_point(Column("fallback", Boolean)),
     Column("revision", Integer, nullable=False),
-    Column("day", Integer, nullable=False),
+    Column("day", Integer),  # null in a fallback report for a date that is no study day
     Column("available", Boolean, nullable=False),
+    Column("capped", Boolean, nullable=False, server_default=false()),  # unavailable only because of a cap
     Column("context", Text, nullable=False),  # JSON, as the phone sent it
+    Column("history", Text),  # JSON: the study's history values by name, if it has any
     Column("dosage", Integer),  # null in a fallback report, as is `posterior_version`
-    Column("probability", Double, nullable=False),
-    Column("action", SmallInteger, nullable=False),
+    Column("probability", Double, nullable=False),  # that anything is sent
+    Column("chances", LargeBinary),  # float64: each option's probability, where there are several
+    Column("action", SmallInteger, nullable=False),  # 0 for nothing, or the number of an option
     Column("study_version", Integer, nullable=False),
     Column("posterior_version", Integer),  # 0 is the prior
     Column("created_at", Double, nullable=False),
-    CheckConstraint("action IN (0, 1)", name="action_is_binary"),
-    CheckConstraint("probability >= 0 AND probability < 1", name="probability_in_range"),
+    CheckConstraint("action >= 0 AND action <= 16", name="action_in_range"),
+    CheckConstraint("probability >= 0 AND probability <= 1", name="probability_in_range"),
     CheckConstraint("available OR (action = 0 AND probability = 0)", name="nothing_sent_if_unavailable"),
     sqlite_with_rowid=False,
 )
@@ -123,11 +163,8 @@ decisions = Table(
 outcomes = Table(
     "outcomes",
     metadata,
-    _participant(),
-    Column("date", Date, primary_key=True),
-    Column("slot", Integer, primary_key=True),
-    Column("revision", Integer, primary_key=True),  # the highest counts
-    Column("value", Double, nullable=False),
+    *_point(Column("revision", Integer)),  # the highest counts
+    Column("value", Double),  # null makes the outcome missing again
     Column("created_at", Double, nullable=False),
     sqlite_with_rowid=False,
 )
@@ -135,11 +172,9 @@ outcomes = Table(
 deliveries = Table(
     "deliveries",
     metadata,
-    _participant(),
-    Column("date", Date, primary_key=True),
-    Column("slot", Integer, primary_key=True),
-    Column("revision", Integer, primary_key=True),  # the highest counts
-    Column("delivered", Boolean, nullable=False),
+    *_point(Column("revision", Integer)),  # the highest counts
+    Column("delivered", Boolean),  # null where a cancellation is undone, and nothing else is known
+    Column("cancelled", Boolean, nullable=False, server_default=false()),  # the service took the send back
     Column("created_at", Double, nullable=False),
     sqlite_with_rowid=False,
 )
@@ -150,8 +185,9 @@ populations = Table(
     Column("version", Integer, primary_key=True, autoincrement=False),
     Column("study_version", Integer, ForeignKey("studies.version"), nullable=False),
     Column("participants", Integer, nullable=False),
-    Column("numbers", LargeBinary, nullable=False),  # float64
+    Column("numbers", LargeBinary, nullable=False),  # float64, each component's in turn
     Column("created_at", Double, nullable=False),
+    Column("erasures", Integer, nullable=False, server_default="0"),  # the trial's count when this was estimated
 )
 
 posteriors = Table(
@@ -167,7 +203,7 @@ posteriors = Table(
     Column("base_version", Integer, nullable=False),  # the posterior that it went on from; 0 is the prior
     Column("population_version", Integer),  # with `statistics`, only under pooling
     Column("created_at", Double, nullable=False),
-    Column("numbers", LargeBinary, nullable=False),  # float64: the mean, then the packed covariance
+    Column("numbers", LargeBinary, nullable=False),  # float64, each component's in turn, as `policy` lays them out
     Column("statistics", LargeBinary),
 )
 

@@ -4,6 +4,7 @@ A new decision costs one read and one write. The write holds only if the partici
 was read. If it is not, something else happened to them meanwhile, perhaps this very decision, and we start again.
 """
 
+from array import array
 from datetime import date
 from typing import Any, Literal, NamedTuple
 
@@ -14,7 +15,9 @@ from sqlalchemy import Date, bindparam, case, select
 from service.storage.schema import decisions, participants, posteriors
 from service.storage.statements import Entry
 from service.trial.calendar import Absence, Calendar
+from service.trial.cancellations import follow_reply
 from service.trial.draws import uniform_draw
+from service.trial.log import AT_POINT
 from service.trial.participants import Participant, get_participant
 from service.trial.refusals import Invalid
 from service.trial.sends import Sends
@@ -39,18 +42,16 @@ _when = bindparam("date", type_=Date)
 # Changes to a participant's row: for any row of `decisions`, and for anything that a posterior has to learn.
 DECIDED: dict[str, Any] = {
     "contact_at": bindparam("created_at"),
-    **{name: bindparam(f"new_{name}") for name in ("decided_date", "decided_slot", "sends", "sends_since")},
+    **{
+        name: bindparam(f"new_{name}")
+        for name in ("decided_date", "decided_slots", "recent", "recent_since", "recent_version")
+    },
 }
 CHANGED = {
     "contact_at": bindparam("created_at"),
     "changed_date": case((participants.c.changed_date < _when, participants.c.changed_date), else_=_when),
     "changed_revision": participants.c.revision + 1,
 }
-AT_POINT = (
-    decisions.c.participant == bindparam("participant"),
-    decisions.c.date == _when,
-    decisions.c.slot == bindparam("slot"),
-)
 _DECISION = Entry(decisions, DECIDED, guarded=True)
 _STORED = select(*decisions.c["action", "probability", "available", "fallback", "day"]).where(*AT_POINT)
 _EARLIER_POSTERIOR = (
@@ -59,6 +60,7 @@ _EARLIER_POSTERIOR = (
         posteriors.c.participant == bindparam("participant"),
         posteriors.c.study_version == bindparam("study_version"),
         posteriors.c.last_day < bindparam("day"),
+        posteriors.c.covered_revision >= bindparam("start_revision"),
     )
     .order_by(posteriors.c.last_day.desc(), posteriors.c.version.desc())
     .limit(1)
@@ -72,10 +74,14 @@ def decide(
     while True:
         version = trial.version(participant.study_version)
         check_slot(version, slot)
-        if stored := stored_decisions(trial, participant, when, slot):
-            return stored[0], False
         calendar = Calendar.of(participant)
-        if absence := calendar.refusal(when):
+        absence = why_stopped(trial, participant, calendar, when)
+        if stored := stored_decisions(trial, participant, when, slot):
+            if not stored[0].action or follow_reply(trial, participant, when, 0, slot, bool(absence)):
+                return Decision(0, 0.0, absence) if absence else stored[0], False
+            participant = get_participant(trial, participant.id)
+            continue
+        if absence:
             return Decision(0, 0.0, absence), False
         check_date(trial, participant, when, "date")
 
@@ -99,11 +105,22 @@ def decide(
         participant = get_participant(trial, participant.id)
 
 
-def stored_decisions(trial: Trial, participant: Participant, when: date, slot: int) -> list[Decision]:
+def why_stopped(trial: Trial, participant: Participant, calendar: Calendar, when: date) -> Absence | None:
+    """Why nothing may be sent for a date. While someone is paused that holds for earlier dates too."""
+    if (absence := calendar.refusal(when)) or trial.rehearsal or not calendar.pauses:
+        return absence
+    today = participant.today(trial)
+    return "paused" if when < today and calendar.absence(today) == "paused" else None
+
+
+def stored_decisions(
+    trial: Trial, participant: Participant, when: date, slot: int, component: int = 0
+) -> list[Decision]:
     """What the log has for a point: the service's decision, then the phone's fallback report, or one, or neither."""
-    if (when, slot) > _latest_point(participant):
+    if _is_new(participant, when, component, slot):
         return []
-    rows = trial.database.fetch(_STORED, {"participant": participant.key, "date": when, "slot": slot})
+    point = {"participant": participant.key, "date": when, "component": component, "slot": slot}
+    rows = trial.database.fetch(_STORED, point)
     return [
         Decision(action, probability, reason_for(available, fallback), day)
         for action, probability, available, fallback, day in sorted(rows, key=lambda row: row[3])
@@ -121,7 +138,6 @@ def log_row(
     sends: Sends,
 ) -> dict[str, Any]:
     """The values that a decision and a fallback report both store."""
-    decided_date, decided_slot = max((when, slot), _latest_point(participant))
     return {
         "participant": participant.key,
         "seen_revision": participant.revision,
@@ -134,8 +150,13 @@ def log_row(
         "probability": decision.probability,
         "action": decision.action,
         "created_at": trial.clock(),
-        "new_decided_date": decided_date,
-        "new_decided_slot": decided_slot,
+        "component": 0,
+        "capped": False,
+        "chances": None,
+        "history": None,
+        "new_decided_date": max(when, participant.decided_date or when),
+        "new_decided_slots": _slots_after(participant, when, 0, slot),
+        "new_recent_version": participant.study_version,
         **sends.after(decision.action),
     }
 
@@ -151,8 +172,21 @@ def check_date(trial: Trial, participant: Participant, when: date, field: str) -
         raise Invalid(f"{when} is too far from today, which is {today} in {participant.timezone}", field)
 
 
-def _latest_point(participant: Participant) -> tuple[date, int]:
-    return participant.decided_date or date.min, participant.decided_slot or 0
+def _is_new(participant: Participant, when: date, component: int, slot: int) -> bool:
+    """Whether a point comes after all that the log has of its component, so that there is no need to look for it."""
+    if when != participant.decided_date or participant.decided_slots is None:
+        return when > (participant.decided_date or date.min)
+    slots = array("H", participant.decided_slots)
+    return component >= len(slots) or slot > slots[component]
+
+
+def _slots_after(participant: Participant, when: date, component: int, slot: int) -> bytes | None:
+    known = b"" if when > (participant.decided_date or date.min) else participant.decided_slots
+    if known is None or when < (participant.decided_date or date.min):
+        return known
+    slots = array("H", known.ljust(2 * (component + 1), b"\0"))
+    slots[component] = max(slots[component], slot)
+    return slots.tobytes()
 
 
 def _posterior_before(trial: Trial, version: StudyVersion, participant: Participant, day: int) -> tuple[int, int, Any]:
@@ -164,6 +198,7 @@ def _posterior_before(trial: Trial, version: StudyVersion, participant: Particip
             np.frombuffer(participant.posterior_numbers),
         )
     values = {"participant": participant.key, "study_version": version.number, "day": day}
+    values["start_revision"] = participant.start_revision
     if participant.posterior_version and (found := trial.database.fetch(_EARLIER_POSTERIOR, values)):
         number, last_day, numbers = found[0]
         return number, last_day, np.frombuffer(numbers)

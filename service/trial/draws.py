@@ -2,21 +2,32 @@
 
 from datetime import date
 from functools import lru_cache
-from hmac import HMAC
+from hashlib import sha256
+from typing import Any
 
 
-def uniform_draw(secret: bytes, participant: str, when: date, slot: int, fallback: bool = False) -> float:
+def uniform_draw(
+    secret: bytes, participant: str, when: date | str, slot: int, fallback: bool = False, component: int = 0
+) -> float:
     """A number in [0, 1). The action is 1 if it is below the probability.
 
     It is the top 53 bits of HMAC-SHA256 over `LABEL/participant/YYYY-MM-DD/slot`. The label is `decision`, or
-    `fallback` for the schedule that a phone fetches ahead, which thus tells nothing about live draws.
+    `fallback` for the schedule that a phone fetches ahead, which thus tells nothing about live draws. Each component
+    after the first adds its number: `/1`, `/2` and so on.
     """
     message = f"{'fallback' if fallback else 'decision'}/{participant}/{when}/{slot}"
-    digest = _keyed(secret).copy()
-    digest.update(message.encode())
-    return (int.from_bytes(digest.digest()[:8]) >> 11) / (1 << 53)
+    return keyed_draw(secret, f"{message}/{component}" if component else message)
+
+
+def keyed_draw(secret: bytes, message: str) -> float:
+    inner, outer = _keyed(secret)
+    inner, outer = inner.copy(), outer.copy()
+    inner.update(message.encode())
+    outer.update(inner.digest())
+    return (int.from_bytes(outer.digest()[:8]) >> 11) / (1 << 53)
 
 
 @lru_cache(maxsize=4)
-def _keyed(secret: bytes) -> HMAC:
-    return HMAC(secret, digestmod="sha256")
+def _keyed(secret: bytes) -> list[Any]:
+    """HMAC's two hashes, once they have had the key (RFC 2104). A draw from these takes 0.7 µs, and by `hmac` 2.2."""
+    return [sha256(bytes(byte ^ pad for byte in secret.ljust(64, b"\0"))) for pad in (0x36, 0x5C)]

@@ -4,51 +4,72 @@ from collections.abc import Iterable
 from datetime import date
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, ScalarSelect, Table, select
+from sqlalchemy import Connection, Date, FromClause, ScalarSelect, Table, bindparam, exists, false, func, select
 
 from service.storage.schema import decisions, deliveries, outcomes
 from service.storage.statements import among
 
+_POINT = ("participant", "date", "component", "slot")
+
 
 class Point(NamedTuple):
-    """A row of `decisions`, with its outcome."""
+    """The row of `decisions` that stands for a decision point, with its outcome."""
 
     participant: int  # the key
     date: date
+    component: int
     slot: int
     fallback: bool
     revision: int
-    day: int
+    day: int | None
     available: bool
+    capped: bool
     context: str
+    history: str | None
     dosage: int | None
     probability: float
+    chances: bytes | None
     action: int
     study_version: int
     posterior_version: int | None
     outcome: float | None
+    replaced_action: int | None  # that of the service's own decision, where a fallback report took its place
+
+
+def _same_point(table: FromClause) -> list[Any]:
+    return [table.c[name] == decisions.c[name] for name in _POINT]
 
 
 def _latest(table: Table, column: str, *conditions: Any) -> ScalarSelect[Any]:
-    same_point = [table.c[name] == decisions.c[name] for name in ("participant", "date", "slot")]
-    newest = select(table.c[column]).where(*same_point, *conditions).order_by(table.c.revision.desc()).limit(1)
+    newest = select(table.c[column]).where(*_same_point(table), *conditions).order_by(table.c.revision.desc()).limit(1)
     return newest.correlate(decisions).scalar_subquery()
 
 
-# For a row of `decisions`. What was said of a suggestion before a fallback report was not said of that report.
+# These are for a row of `decisions`. A point may have two, the service's decision and the phone's fallback report. The
+# report stands, since it is what the participant saw; and what was said of a delivery before it was not said of it.
+_report = decisions.alias("report")
+STANDS = ~exists().where(*_same_point(_report), _report.c.fallback > decisions.c.fallback).correlate(decisions)
 LATEST_OUTCOME = _latest(outcomes, "value")
 LATEST_DELIVERY = _latest(deliveries, "delivered", deliveries.c.revision > decisions.c.revision)
-_POINTS = select(*decisions.c[Point._fields[:-1]], LATEST_OUTCOME).order_by(*decisions.primary_key)
+CANCELLED = func.coalesce(_latest(deliveries, "cancelled", deliveries.c.revision > decisions.c.revision), false())
+AT_POINT = [decisions.c[name] == bindparam(name, type_=Date if name == "date" else None) for name in _POINT]
+
+_POINTS = select(*decisions.c[Point._fields[:-2]], LATEST_OUTCOME).order_by(*decisions.primary_key)
 
 
 def read_points(
     connection: Connection, keys: Iterable[int], after: date | None = None, through: date | None = None
 ) -> list[Point]:
-    """One row for each decision point of these participants, in order of key and time."""
+    """Each decision point of these participants, in order of key, date, component and slot."""
     query = _POINTS.where(among(decisions.c.participant, keys))
     if after:
         query = query.where(decisions.c.date > after)
     if through:
         query = query.where(decisions.c.date <= through)
-    rows = connection.execute(query).all()
-    return list({row[:3]: Point._make(row) for row in rows}.values())  # a fallback report comes last
+    points: list[Point] = []
+    for row in connection.execute(query).all():
+        point = Point._make((*row, None))
+        if point.fallback and points and points[-1][:4] == point[:4]:  # `STANDS`, without a search for every row
+            point = point._replace(replaced_action=points.pop().action)
+        points.append(point)
+    return points

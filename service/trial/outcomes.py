@@ -2,69 +2,80 @@
 
 from collections.abc import Sequence
 from datetime import date
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, select
 
 from service.storage.schema import decisions, deliveries, outcomes
 from service.storage.statements import Entry
-from service.trial.decisions import AT_POINT, CHANGED
-from service.trial.log import LATEST_DELIVERY, LATEST_OUTCOME
+from service.trial.decisions import CHANGED
+from service.trial.log import AT_POINT, CANCELLED, LATEST_DELIVERY, LATEST_OUTCOME, STANDS
 from service.trial.participants import Participant, not_enrolled
-from service.trial.refusals import Conflict, NotFound, Refusal
+from service.trial.refusals import Conflict, Invalid, NotFound, Refusal
 from service.trial.trial import Trial
 
 ROWS_PER_COMMIT = 100  # so that a large batch holds up no decision for long
 _OUTCOME = Entry(outcomes, CHANGED)
 _DELIVERY = Entry(deliveries, {"contact_at": bindparam("created_at")})
 _KNOWN_OUTCOME = select(LATEST_OUTCOME).select_from(decisions).where(*AT_POINT)
-_KNOWN_DELIVERY = select(decisions.c.action, LATEST_DELIVERY).where(*AT_POINT).order_by(decisions.c.fallback.desc())
+_KNOWN_DELIVERY = select(decisions.c.action, LATEST_DELIVERY, CANCELLED).where(*AT_POINT, STANDS)
 
 
 class Outcome(NamedTuple):
     participant: Participant
     date: date
     slot: int
-    value: float  # untransformed, and within the study's range
+    value: float | None  # untransformed, and within the study's range; None makes the outcome missing again
+    component: int = 0
 
 
 def record_outcomes(trial: Trial, items: Sequence[Outcome]) -> list[Refusal | None]:
-    """Log outcomes in order, and give for each the reason why it was refused, if it was.
+    """Log outcomes, and give for each the reason why it was refused, if it was.
 
-    A new value for a point corrects the earlier one. The same value again adds nothing.
+    A new value for a point corrects the earlier one, and the same value again adds nothing. Of several items for one
+    point only the last is logged, so that sending them all again adds nothing either.
     """
-    refusals: list[Refusal | None] = [None] * len(items)
-    latest: dict[tuple[int, date, int], float | None] = {}
+    points = [(item.participant.key, item.date, item.component, item.slot) for item in items]
+    refusals: dict[tuple[Any, ...], Refusal] = {}
     new = []
-    for index, (participant, when, slot, value) in enumerate(items):
-        point, row = (participant.key, when, slot), {"participant": participant.key, "date": when, "slot": slot}
-        if point not in latest:
-            if not (known := trial.database.fetch(_KNOWN_OUTCOME, row)):
-                refusals[index] = _no_decision(when, slot)
-                continue
-            latest[point] = known[0][0]
-        if value != latest[point]:
-            latest[point] = value
-            new.append((index, row | {"value": value, "created_at": trial.clock()}))
+    for point, item in dict(zip(points, items, strict=True)).items():
+        row = {"participant": point[0], "date": item.date, "component": item.component, "slot": item.slot}
+        if not (known := trial.database.fetch(_KNOWN_OUTCOME, row)):
+            refusals[point] = _no_decision(item.date, item.slot)
+        elif item.value != known[0][0]:
+            if item.value is not None and (refusal := _untimely(trial, item.participant, item.date)):
+                refusals[point] = refusal
+            else:
+                new.append((point, item, row | {"value": item.value, "created_at": trial.clock()}))
     for first in range(0, len(new), ROWS_PER_COMMIT):
-        indexes, rows = zip(*new[first : first + ROWS_PER_COMMIT], strict=True)
-        for index, stored in zip(indexes, trial.database.append(_OUTCOME, rows), strict=True):
+        part = new[first : first + ROWS_PER_COMMIT]
+        for (point, item, _), stored in zip(part, trial.database.append(_OUTCOME, [p[2] for p in part]), strict=True):
             if not stored:
-                refusals[index] = not_enrolled(items[index].participant.id)
-    return refusals
+                refusals[point] = not_enrolled(item.participant.id)
+    return [refusals.get(point) for point in points]
 
 
-def record_delivery(trial: Trial, participant: Participant, when: date, slot: int, delivered: bool) -> None:
+def record_delivery(
+    trial: Trial, participant: Participant, when: date, slot: int, delivered: bool, component: int = 0
+) -> None:
     """Log whether a suggestion was shown. Its action stays as it was randomized."""
-    row = {"participant": participant.key, "date": when, "slot": slot}
+    row = {"participant": participant.key, "date": when, "component": component, "slot": slot}
     if not (known := trial.database.fetch(_KNOWN_DELIVERY, row)):
         raise _no_decision(when, slot)
-    action, before = known[0]
+    action, before, cancelled = known[0]
     if not action:
         raise Conflict(f"the action of {when}, slot {slot} is 0, so there was nothing to show", "delivered")
-    row |= {"delivered": delivered, "created_at": trial.clock()}
+    row |= {"delivered": delivered, "cancelled": bool(cancelled), "created_at": trial.clock()}
     if delivered != before and not trial.database.append(_DELIVERY, [row])[0]:
         raise not_enrolled(participant.id)
+
+
+def _untimely(trial: Trial, participant: Participant, when: date) -> Refusal | None:
+    if participant.withdrawal_date and when > participant.withdrawal_date:
+        return Conflict(f"{when} is after the withdrawal, on {participant.withdrawal_date}", "date")
+    if not trial.rehearsal and when > (today := participant.today(trial)):
+        return Invalid(f"{when} has not come yet: today is {today} in {participant.timezone}", "date")
+    return None
 
 
 def _no_decision(when: date, slot: int) -> NotFound:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from sqlalchemy import bindparam, select, true
 
-from service.storage.schema import participants, posteriors, trials
+from service.storage.schema import participants, posteriors, retired_tokens, trials
 from service.trial.calendar import local_time
-from service.trial.refusals import NotFound
+from service.trial.refusals import Gone, NotFound
 from service.trial.trial import Trial
 
 
@@ -23,11 +23,16 @@ class Participant(NamedTuple):
     end_date: date | None
     withdrawal_date: date | None
     pauses: str
+    uncounted: str
+    arm: str | None
+    enrolled_at: float
     revision: int
+    start_revision: int
     decided_date: date | None
-    decided_slot: int | None
-    sends: bytes
-    sends_since: int
+    decided_slots: bytes | None
+    recent: bytes
+    recent_since: int
+    recent_version: int | None
     posterior_version: int
     study_version: int
     posterior_study_version: int | None
@@ -41,16 +46,20 @@ class Participant(NamedTuple):
 LATEST_POSTERIOR = (posteriors.c.participant == participants.c.key) & (
     posteriors.c.version == participants.c.posterior_version
 )
+_SINCE_START = posteriors.c.covered_revision >= participants.c.start_revision
 _BY_ID = (
     select(
         *participants.c[Participant._fields[:-4]],
         trials.c.study_version,
         *posteriors.c["study_version", "last_day", "numbers"],
     )
-    .select_from(participants.join(trials, true()).outerjoin(posteriors, LATEST_POSTERIOR))
+    .select_from(participants.join(trials, true()).outerjoin(posteriors, LATEST_POSTERIOR & _SINCE_START))
     .where(participants.c.id == bindparam("id"), trials.c.key == 1)
 )
 _BY_TOKEN = select(participants.c.id).where(participants.c.token_hash == bindparam("token_hash"))
+_ERASED = select(retired_tokens.c.token_hash).where(
+    retired_tokens.c.token_hash == bindparam("token_hash"), retired_tokens.c.owner.is_(None)
+)
 
 
 def find_participant(trial: Trial, id: str) -> Participant | None:
@@ -74,6 +83,10 @@ def hash_token(token: str) -> bytes:
 
 
 def token_owner(trial: Trial, token: str) -> str | None:
-    """The id of the participant whose token this is."""
-    rows = trial.database.fetch(_BY_TOKEN, {"token_hash": hash_token(token)})
-    return rows[0][0] if rows else None
+    """The id of the participant whose token this is. Raises `Gone` if they have been erased."""
+    values = {"token_hash": hash_token(token)}
+    if rows := trial.database.fetch(_BY_TOKEN, values):
+        return str(rows[0][0])
+    if trial.database.fetch(_ERASED, values):
+        raise Gone("this participant has been erased; stop for good, and delete all that is stored for the trial")
+    return None

@@ -25,5 +25,9 @@ class Conflict(Refusal):
     status = 409
 
 
+class Gone(Refusal):
+    status = 410
+
+
 class Invalid(Refusal):
     status = 422

@@ -30,9 +30,9 @@ class Sends(NamedTuple):
         study = version.study
         window = study.policy.dosage.window if study.policy.dosage else None
         first = max(time - (window or 0), 0)
-        if first >= participant.sends_since:
-            since = max(participant.sends_since, first - SPARE_DAYS * study.slots_per_day)
-            return cls([sent for sent in array("q", participant.sends) if sent >= since], since, time, window)
+        if participant.recent_version == version.number and first >= participant.recent_since:
+            since = max(participant.recent_since, first - SPARE_DAYS * study.slots_per_day)
+            return cls([sent for sent in array("q", participant.recent) if sent >= since], since, time, window)
         rows = trial.database.fetch(_FROM_DAY, {"participant": participant.key, "day": first // study.slots_per_day})
         actions = {version.time(day, slot): action for day, slot, action in rows}  # a fallback report comes last
         return cls([sent for sent, action in actions.items() if action and sent >= first], first, time, window)
@@ -48,4 +48,4 @@ class Sends(NamedTuple):
     def after(self, action: int) -> dict[str, Any]:
         """The participant's columns once this point has had its action."""
         times = [sent for sent in self.times if sent != self.time] + [self.time] * action
-        return {"new_sends": array("q", times).tobytes(), "new_sends_since": self.since}
+        return {"new_recent": array("q", times).tobytes(), "new_recent_since": self.since}

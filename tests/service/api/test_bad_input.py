@@ -49,7 +49,7 @@ BAD = [
     *[(f"/v1/participants/{id}", "{}", 422, "id: ") for id in ("-a", "a%20b", "a%00", "a%0A", "é", "a" * 65)],
     *[
         ("/v1/participants/bob", f'{{"timezone": "{zone}", "start_date": "2031-03-03"}}', 422, "timezone: ")
-        for zone in ("Mars/Olympus", "", "localtime", "America", "+01:00")
+        for zone in ("Mars/Olympus", "", "localtime", "America", "+15:00", "GMT+1:60")
     ],
     ("/v1/participants/bob", '{"timezone": "UTC", "start_date": 0}', 422, "start_date: "),
     (
@@ -92,7 +92,7 @@ def test_each_item_of_a_batch_has_its_own_result(api):
     results = api.call("POST", "/v1/outcomes", {"outcomes": items})["results"]
     assert [result["status"] for result in results] == [422, 200, 422, 404, 404, 200, 200]
     assert results[0]["errors"][0]["field"] == "value"
-    assert api.sql("SELECT value FROM outcomes ORDER BY revision") == [(5,), (6,)]
+    assert api.sql("SELECT value FROM outcomes ORDER BY revision") == [(6,)]
     assert "1000" in api.call("POST", "/v1/outcomes", {"outcomes": [good] * 1001}, status=422)["detail"]
 
 

@@ -16,7 +16,7 @@ from service.audit.audit import audit
 from service.nightly.update import update
 from service.storage.schema import participants
 from service.trial.export import export
-from service.trial.lifecycle import enrol
+from service.trial.lifecycle import By, enrol
 from service.trial.trial import start_trial
 from tests.service.crashes.phones import Phones
 from tests.service.driver import on
@@ -31,7 +31,7 @@ def ordeal(url, folder, size=PARTICIPANTS, seed=0):
     with start_trial(url, rehearsal=True) as trial:
         ids = [f"p{number}" for number in range(size)]
         for id in ids:
-            enrol(trial, ADMIN_TOKEN, id, "UTC", on(0))
+            enrol(trial, By("admin"), ADMIN_TOKEN, id, "UTC", on(0))
         random.Random(seed).shuffle(ids)
         with Server(url, folder, "--rehearsal", "--no-updates") as server, Phones(server.port, ids, seed) as phones:
             going = Ordeal(trial, server, phones, size, random.Random(seed))

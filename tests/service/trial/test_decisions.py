@@ -20,7 +20,6 @@ def test_a_retry_gets_the_stored_decision_whatever_has_happened_since(real):
     assert real.decide(available=False, status=200) == first
     real.set_clock(30)
     real.update()
-    real.call("POST", "/v1/participants/ann/withdraw")
     assert real.decide(status=200) == first
     assert len(real.export()) == 1
 

@@ -1,3 +1,5 @@
+from datetime import date
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
@@ -5,11 +7,13 @@ from hypothesis import strategies as st
 from policy import revise_study
 from service.audit.audit import audit
 from service.storage.schema import metadata
-from service.trial.calendar import Calendar
+from service.trial.calendar import Calendar, Span
 from tests import plain
-from tests.service.driver import on
+from tests.service.driver import START, on
 
 ANN = "/v1/participants/ann"
+ALWAYS = {"clip": [0.999999, 0.999999]}
+STOPPED = {"action": 0, "probability": 0, "day": None}
 
 
 def test_enrolment_can_be_repeated_but_not_changed(api):
@@ -28,7 +32,7 @@ def test_drift_and_dosage_stand_still_in_a_pause(start, study):
     api, rows = start(study), plain.random_rows(np.random.default_rng(3), 8)
     api.enrol()
     api.play({"ann": rows[rows.day < 4]})
-    assert api.call("POST", f"{ANN}/pause", {"date": str(on(1))})["pauses"] == [{"start": str(on(4)), "resume": None}]
+    assert api.call("POST", f"{ANN}/pause", {"date": str(on(4))})["pauses"] == [{"start": str(on(4)), "resume": None}]
     assert api.decide(day=6, status=200)["reason"] == "paused"
     assert api.update(8)["posteriors"] == 0
     api.call("POST", f"{ANN}/resume", {"date": str(on(14))})
@@ -39,24 +43,63 @@ def test_drift_and_dosage_stand_still_in_a_pause(start, study):
     assert audit(api.trial).differences == []
 
 
-def test_a_real_pause_starts_today_or_after_the_last_decision_and_can_be_called_off(real):
+def pauses(api, what, **dates):
+    """Give an instruction twice, and get the pauses as days from `START`."""
+    body = {name: str(on(day)) for name, day in dates.items()}
+    first, again = (api.call("POST", f"{ANN}/{what}", body)["pauses"] for _ in range(2))
+    assert first == again
+    return [tuple(when and (date.fromisoformat(when) - START).days for when in pause.values()) for pause in first]
+
+
+def test_the_latest_instruction_wins_and_a_booking_can_be_changed_or_cancelled(real):
     real.enrol(start=-5)
-    assert real.call("POST", f"{ANN}/pause", {"date": str(on(-3))})["state"] == "paused"
-    assert real.call("POST", f"{ANN}/resume")["pauses"] == []
-    real.decide(day=0)
-    for _ in range(2):
-        assert real.call("POST", f"{ANN}/pause")["pauses"] == [{"start": str(on(1)), "resume": None}]
-    real.decide(day=0, slot=2, status=201)
-    real.set_clock(4)
-    for _ in range(2):
-        assert real.call("POST", f"{ANN}/resume")["pauses"] == [{"start": str(on(1)), "resume": str(on(4))}]
-    assert real.decide(day=4)["day"] == 6
+    assert pauses(real, "pause", date=20) == [(20, None)]
+    assert pauses(real, "pause", date=25) == [(25, None)]
+    assert pauses(real, "pause", date=-3) == [(0, None)]
+    assert pauses(real, "resume", date=365) == [(0, 365)]
+    assert pauses(real, "resume") == []
+    assert pauses(real, "pause", date=2, until=4) == [(2, 4)]
+    assert pauses(real, "pause", date=9, until=12) == [(2, 4), (9, 12)]
+    assert pauses(real, "resume", date=13) == [(2, 4), (9, 13)]
+    assert pauses(real, "cancel-pause", date=9) == [(2, 4)]
+    real.set_clock(3)
+    real.call("POST", f"{ANN}/cancel-pause", {"date": str(on(2))}, status=409)
+    real.call("POST", f"{ANN}/pause", {"until": str(on(3))}, status=422)
+    assert pauses(real, "pause") == pauses(real, "pause", date=8) == [(2, None)]
+    real.set_clock(6)
+    assert pauses(real, "resume") == pauses(real, "resume", date=9) == [(2, 6)]
+    assert real.decide(day=6)["day"] == 7
+
+
+def test_a_pause_stops_todays_slots_and_takes_back_what_was_decided_ahead(start, study):
+    real = start(revise_study(study, policy=ALWAYS), rehearsal=False)
+    real.enrol(start=-1)
+    for day, slot in (0, 1), (0, 2), (0, 3), (1, 1):
+        real.decide(day=day, slot=slot)
+    real.outcome(slot=1)
+    assert real.call("POST", f"{ANN}/pause")["state"] == "paused"
+    for day, slot in (-1, 1), (0, 1), (0, 3), (0, 4):
+        assert real.decide(day=day, slot=slot, status=200) == STOPPED | {"reason": "paused"}
+    assert real.export().delivered.tolist() == [1, 1, 0, 0]
+    real.call("POST", f"{ANN}/resume")
+    assert real.export().delivered.tolist() == [1, 1, 0, 1]
+    assert real.decide(slot=3)["action"] == 1
+    assert real.export().delivered.tolist() == [1, 1, 1, 1]
+    assert audit(real.trial).differences == []
+
+
+def test_a_resumption_that_would_renumber_a_decided_day_is_refused(real):
+    real.enrol()
+    pauses(real, "pause", until=1)
+    assert real.decide(day=1)["day"] == 0
+    assert "decided already" in real.call("POST", f"{ANN}/resume", status=409)["detail"]
 
 
 @given(st.lists(st.integers(0, 40), unique=True, max_size=7).map(sorted), st.integers(-3, 45))
 def test_a_day_number_counts_the_study_dates_before_it(edges, day):
     dates = [*map(on, edges), None]
-    calendar = Calendar(on(0), None, None, list(zip(dates[:-1:2], dates[1::2], strict=True)))
+    pauses = list(map(Span, dates[:-1:2], dates[1::2]))
+    calendar = Calendar(on(0), None, None, pauses, pauses)
     active = [earlier for earlier in range(day) if sum(edge <= earlier for edge in edges) % 2 == 0]
     assert calendar.day(on(day)) == len(active)
     assert [earlier for earlier in range(-3, day) if not calendar.absence(on(earlier))] == active
@@ -101,6 +144,6 @@ def test_erasure_leaves_nothing_of_the_participant(start, study, backend):
     if backend == "sqlite":
         files = b"".join(path.read_bytes() for path in api.trial.database.path.parent.iterdir())
         assert (b"to-be-erased" in files, b"123457" in files, b"bob" in files) == (False, False, True)
-    api.decide("to-be-erased", token=tokens["to-be-erased"], status=401)
+    api.decide("to-be-erased", token=tokens["to-be-erased"], status=410)
     api.call("DELETE", "/v1/participants/to-be-erased", status=404)
     assert audit(api.trial).differences == []
