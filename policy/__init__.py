@@ -1,10 +1,15 @@
-"""The algorithm: the study file, features, the posterior and the sampler. No database, HTTP or pandas."""
+"""The algorithm: the study file, and for each component its history, allocation and learning.
 
+It knows no database, HTTP or pandas.
+"""
+
+from policy.component import Component
 from policy.sampler import Observations, Sampler
 from policy.study import Study
 from policy.study_file import format_study, load_study, parse_study, revise_study, write_study
 
 __all__ = [
+    "Component",
     "Observations",
     "Sampler",
     "Study",

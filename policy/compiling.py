@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import pickle
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -10,11 +11,23 @@ from typing import Any, TypeVar, cast, overload
 
 import numba
 import platformdirs
+from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Full fastmath would assume that there are no NaNs, and NaN is how a missing value is written.
 OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """Compiles again when a file is empty or cut short, as a full disk or a power cut leaves it."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except (EOFError, pickle.UnpicklingError):
+            self.flush()
+            return None
 
 
 @cache
@@ -40,7 +53,7 @@ def compiled(function: Function | None = None, /, **options: Any) -> Any:
     dispatcher = numba.njit(**OPTIONS | options)(function)
     usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _cache_folder(Path(function.__code__.co_filename).parent)
     with suppress(RuntimeError):  # with nowhere to write, each process compiles for itself
-        dispatcher.enable_caching()
+        dispatcher._cache = _Cache(function)
     numba.config.CACHE_DIR = usual
     return dispatcher
 

@@ -1,8 +1,20 @@
 """Lets compiled code that is written for one participant run for a batch of them at once.
 
 `lanes(array)` views an array whose last axis is a batch of `WIDTH` participants as if it had no such axis. Each
-element is then a SIMD vector, on which arithmetic and the functions below work as they do on a float. A comparison
-gives 1.0 or 0.0 in each lane. Numba's own vectorizer cannot do this: it keeps no sum in a register across a loop.
+element is then a SIMD vector. Numba's own vectorizer cannot do this: it keeps no sum in a register across a loop.
+
+These are all the words that work on vectors. A plain number may stand for any argument but one.
+
+    a + b, a - b, a * b, a / b, -a      also +=, -=, *= and /=
+    <, <=, >, >=, ==, !=                1.0 or 0.0 in each lane, so multiply for "and". Only != holds for NaN
+    where(condition, a, b)              in place of `if`, which cannot differ between lanes. Both sides are computed
+    min(a, b), max(a, b), abs(a)        min and max give b where either is NaN
+    math.sqrt, math.floor               floor gives a float
+    math.exp, math.log                  a call for each lane, so several times slower than the rest
+    column[i], column[i] = a            i is one integer for all lanes. There are no slices, and no len
+    gather(array, offset, index)        a different element of a plain array in each lane
+
+A variable is a vector on every path or on none, so a sum starts from `0.0 * some_vector`.
 """
 
 import math
@@ -78,7 +90,8 @@ def _arithmetic(instruction: str) -> Callable[..., Any]:
 
 
 def _comparison(sign: str) -> Callable[..., Any]:
-    return lambda builder, a, b: builder.select(builder.fcmp_ordered(sign, a, b), _VECTOR(1.0), _VECTOR(0.0))
+    compare = "fcmp_unordered" if sign == "!=" else "fcmp_ordered"
+    return lambda builder, a, b: builder.select(getattr(builder, compare)(sign, a, b), _VECTOR(1.0), _VECTOR(0.0))
 
 
 def _extreme(sign: str) -> Callable[..., Any]:
@@ -92,13 +105,14 @@ def _unary(name: str) -> Callable[..., Any]:
 for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
     _define(getattr(operator, _name), 2, _arithmetic(_instruction))
     _define(getattr(operator, "i" + _name), 2, _arithmetic(_instruction))
-for _name, _sign in {"lt": "<", "gt": ">", "ge": ">=", "eq": "=="}.items():
+for _name, _sign in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
     _define(getattr(operator, _name), 2, _comparison(_sign))
 _define(min, 2, _extreme("<"))
 _define(max, 2, _extreme(">"))
 _define(abs, 1, _unary("fabs"))
-_define(math.sqrt, 1, _unary("sqrt"))
-_define(math.floor, 1, _unary("floor"))
+_define(operator.neg, 1, lambda builder, a: builder.fneg(a))
+for _name in ("sqrt", "floor", "exp", "log"):
+    _define(getattr(math, _name), 1, _unary(_name))
 _define(where, 3, lambda builder, c, a, b: builder.select(builder.fcmp_ordered("!=", c, _VECTOR(0.0)), a, b))
 
 type_callable(operator.getitem)(lambda context: lambda column, index: _vector if column == _column else None)

@@ -3,13 +3,15 @@
 A participant's coefficients are θ + u, where θ has the study's prior and u ~ N(0, D) with D diagonal. Their
 statistics are b = ΣFR / σ² and S = ΣFFᵀ / σ². With C = (S + D⁻¹)⁻¹, they tell the population W = D⁻¹ − D⁻¹CD⁻¹ in
 precision and w = D⁻¹Cb in precision times mean. A population is the posterior N(m, V) of θ, followed by D.
+
+Under full pooling D is 0: everybody's statistics are simply added to the prior.
 """
 
 import math
 
 import numpy as np
 
-from policy.algorithm import Floats, Settings, row
+from policy.algorithm import FULL, Floats, Settings, entry, row
 from policy.compiling import compiled, inlined
 from policy.lanes import WIDTH, Column, Value, batches, lanes, where
 
@@ -27,11 +29,6 @@ TERM_SPREAD = 0.7
 LEVERAGE_LIMIT = 4.0
 SURPRISE_LIMIT = 2.5
 _SQUARED_SCORE_LIMIT = 16.0
-
-
-@inlined
-def _entry(i: int, j: int) -> int:
-    return row(i) + 1 + j if j <= i else row(j) + 1 + i
 
 
 @inlined
@@ -64,10 +61,10 @@ def _solve(system: Column, terms: int, room: Column) -> None:
 def _own_part(statistics: Floats, variances: Floats, out: Floats, room: Floats) -> None:
     """(Cb, C) for a batch."""
     given, system = lanes(statistics), lanes(out)
-    for entry in range(row(len(variances))):
-        system[entry] = given[entry]
+    for index in range(row(len(variances))):
+        system[index] = given[index]
     for i, variance in enumerate(variances):
-        system[_entry(i, i)] += 1.0 / variance
+        system[entry(i, i)] += 1.0 / variance
     _solve(system, len(variances), lanes(room))
 
 
@@ -79,9 +76,9 @@ def _add_evidence(own_part: Floats, variances: Floats, weights: Floats, sums: Fl
         evidence[row(i)] *= 1.0 / variance
         for j in range(i + 1):
             evidence[row(i) + 1 + j] *= -1.0 / (variance * variances[j])
-        evidence[_entry(i, i)] += 1.0 / variance
-    for entry in range(row(len(variances))):
-        total[entry] += weight * evidence[entry]
+        evidence[entry(i, i)] += 1.0 / variance
+    for index in range(row(len(variances))):
+        total[index] += weight * evidence[index]
 
 
 @compiled(_nrt=False)
@@ -94,10 +91,10 @@ def _score(
     for i in range(terms):
         residual, information = told[row(i)], 0.0 * weight
         for j in range(terms):
-            residual -= told[_entry(i, j)] * population[row(j)]
-            information += told[_entry(i, j)] * told[_entry(i, j)] * scales[j]
+            residual -= told[entry(i, j)] * population[row(j)]
+            information += told[entry(i, j)] * told[entry(i, j)] * scales[j]
         # A residual is smaller than it would be had its owner not helped to fit the population.
-        expected = told[_entry(i, i)] * max(1.0 - weight * told[_entry(i, i)] * population[_entry(i, i)], 0.05)
+        expected = told[entry(i, i)] * max(1.0 - weight * told[entry(i, i)] * population[entry(i, i)], 0.05)
         square: Value = where(expected * scales[i] > 1e-9, residual * residual / expected, 0.0)
         squares += square
         total[2 * i] += weight * expected * (min(square, _SQUARED_SCORE_LIMIT) - 1.0) * (scales[i] / 2)
@@ -108,10 +105,10 @@ def _score(
 @compiled(_nrt=False)
 def _sum_lanes(sums: Floats, out: Floats) -> None:
     """Add each row's lanes to `out`, and clear them."""
-    for entry in range(len(out)):
+    for index in range(len(out)):
         for lane in range(WIDTH):
-            out[entry] += sums[entry, lane]
-            sums[entry, lane] = 0.0
+            out[index] += sums[index, lane]
+            sums[index, lane] = 0.0
 
 
 @compiled
@@ -157,6 +154,16 @@ def _refit_multiples(multiples: Floats, slopes: Floats) -> None:
         multiples[term] = min(max(common + step, common / 10), _SPREADS[-1] ** 2)
 
 
+@inlined
+def _start_from_prior(settings: Settings, system: Floats) -> None:
+    """The prior as a system for `_solve`: precision times mean, and precision."""
+    for index in range(len(settings.prior)):
+        system[index] = 0.0
+    for i in range(len(settings.terms)):
+        variance = settings.prior[entry(i, i)]
+        system[row(i)], system[entry(i, i)] = settings.prior[row(i)] / variance, 1.0 / variance
+
+
 @compiled
 def estimate(settings: Settings, cohort: Floats, members: int, fixed: Floats) -> Floats:
     """The population, from the statistics of the first `members` of a cohort of shape (batches, statistics, lanes).
@@ -165,9 +172,17 @@ def estimate(settings: Settings, cohort: Floats, members: int, fixed: Floats) ->
     """
     terms, size = len(settings.terms), len(settings.prior)
     population, scales, multiples = np.zeros(size + terms), np.zeros(terms), np.zeros(terms)
+    if settings.pooling == FULL:
+        _start_from_prior(settings, population)
+        for member in range(members):
+            for index in range(size):
+                population[index] += cohort[member // WIDTH, index, member % WIDTH]
+        _solve(population, terms, np.zeros(terms))
+        return population
+
     variances = population[size:]
     for i in range(terms):
-        scales[i] = settings.prior[_entry(i, i)]
+        scales[i] = settings.prior[entry(i, i)]
         multiples[i] = fixed[i] / scales[i] if len(fixed) else TYPICAL_SPREAD**2
 
     seats = len(cohort) * WIDTH
@@ -177,7 +192,7 @@ def estimate(settings: Settings, cohort: Floats, members: int, fixed: Floats) ->
         if statistics[size]:
             trust[member] = weights[member] = 1.0
             for i in range(terms):
-                extremity[member] += statistics[_entry(i, i)] * settings.noise_variance / (statistics[size] * terms)
+                extremity[member] += statistics[entry(i, i)] * settings.noise_variance / (statistics[size] * terms)
     if not len(fixed):
         _discount(extremity, trust, LEVERAGE_LIMIT, weights)
         _discount(extremity, trust, LEVERAGE_LIMIT, trust)
@@ -185,10 +200,9 @@ def estimate(settings: Settings, cohort: Floats, members: int, fixed: Floats) ->
     evidence, work = batches(len(cohort), size), batches(2, max(size, 2 * terms))
     sums, room = work[0], work[1]
     for rounds_left in range(0 if len(fixed) else ROUNDS, -1, -1):
-        population[:size] = 0.0
+        _start_from_prior(settings, population)
         for i in range(terms):
             variances[i] = multiples[i] * scales[i]
-            population[row(i)], population[_entry(i, i)] = settings.prior[row(i)] / scales[i], 1.0 / scales[i]
         for batch in range(len(cohort)):
             _own_part(cohort[batch], variances, evidence[batch], room)
             _add_evidence(evidence[batch], variances, weights[batch * WIDTH :], sums)
@@ -213,6 +227,11 @@ def personalize(settings: Settings, population: Floats, cohort: Floats, wanted: 
     Given θ, a member's coefficients depend on nobody else's data, so their own is counted exactly once.
     """
     size = len(settings.prior)
+    if settings.pooling == FULL:
+        for batch in range(len(cohort)):
+            for index in range(row(wanted)):
+                lanes(posteriors[batch])[index] = population[index]
+        return
     work = batches(2, size)
     for batch in range(len(cohort)):
         _own_part(cohort[batch], population[size:], work[0], work[1])
@@ -227,14 +246,14 @@ def _add_population(
     for i in range(wanted):
         mean = own[row(i)]
         for k in range(terms):
-            mean += own[_entry(i, k)] * (population[row(k)] / variances[k])
+            mean += own[entry(i, k)] * (population[row(k)] / variances[k])
             total = 0.0 * mean
             for other in range(terms):
-                total += own[_entry(i, other)] * (population[_entry(other, k)] / (variances[other] * variances[k]))
+                total += own[entry(i, other)] * (population[entry(other, k)] / (variances[other] * variances[k]))
             spread[k] = total
         posterior[row(i)] = mean
         for j in range(i + 1):
-            covariance = own[_entry(i, j)]
+            covariance = own[entry(i, j)]
             for k in range(terms):
-                covariance += spread[k] * own[_entry(j, k)]
-            posterior[_entry(i, j)] = covariance
+                covariance += spread[k] * own[entry(j, k)]
+            posterior[entry(i, j)] = covariance

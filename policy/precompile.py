@@ -1,20 +1,22 @@
 """Compiling ahead what a service runs. `python -m policy.precompile` does so for any study, as an image build wants."""
 
-from policy.pooling import estimate_population, pooled_posteriors
+from policy.component import Component
 from policy.sampler import Observations, Sampler
-from policy.study_file import load_study, revise_study
+from policy.study_file import shipped_study
 
 
 def precompile(sampler: Sampler) -> None:
-    """Make one decision and learn from it. The machine code is kept on disk, and serves other studies too."""
-    sources = sampler.encode(0, 1, {})
-    probability = sampler.probability(sampler.prior, 0, sources, 0)
-    seen = Observations([0], [0], [sources], [1], [probability], [sampler.study.outcome.range[0]])
-    sampler.learn([sampler.prior], [0], [1], seen)
-    if sampler.study.policy.pooling:
-        statistics = sampler.statistics(1, seen)
-        pooled_posteriors(sampler, estimate_population(sampler, statistics), statistics)
+    """Make one decision in each component, and learn from it. The machine code is kept, and serves other studies too."""
+    for name in sampler.study.names:
+        component = Component(sampler.study.focus(name))
+        past = component.recall(component.memory.needed([], 0), 0, 1)
+        sources = component.encode(0, 1, {}, past.history)
+        chances = component.chances(component.prior, [0], [sources], [0])
+        seen = Observations([0], [0], [sources], [1], chances, [component.study.outcome.range[0]])
+        states = component.advance([component.untaught], [0], [1], seen)
+        component.posteriors(states, component.population(states))
 
 
 if __name__ == "__main__":
-    precompile(Sampler(revise_study(load_study(), policy={"pooling": True})))
+    for study in ("heartsteps", "mood"):  # one learns alone and the other pools
+        precompile(Sampler(shipped_study(study)))

@@ -6,22 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from policy.algorithm import (
-    Floats,
-    Integers,
-    Settings,
-    accumulate,
-    drift,
-    expected_effect,
-    observe,
-    regressors,
-    send_probability,
-)
+from policy.algorithm import Floats, Integers, Settings, accumulate, cost_of, drift, fill_regressors, observe
+from policy.allocation import decide, room_to_decide
 from policy.compiling import compiled
 from policy.features import Features, compute_features, transform_outcome
-from policy.study import Dosage, Study
-
-_NO_FEEDBACK = Dosage(window=1, target=0, strength=0)
+from policy.settings import model_terms, places, settings_of
+from policy.study import Study
 
 
 class Observations(NamedTuple):
@@ -30,8 +20,8 @@ class Observations(NamedTuple):
     owner: ArrayLike  # the index of the participant in the batch
     time: ArrayLike  # day × slots_per_day + slot − 1
     sources: ArrayLike  # shape (points, sources), from `Sampler.encode`
-    action: ArrayLike
-    probability: ArrayLike
+    action: ArrayLike  # 0 for nothing, k for the k-th option
+    probability: ArrayLike  # shape (points, options); with one option, (points,) will do
     outcome: ArrayLike  # untransformed
 
 
@@ -54,43 +44,38 @@ class Sampler:
     def __init__(self, study: Study) -> None:
         self.study = study
         self.features = Features(study)
-        terms = [*study.prior.effect.items(), *study.prior.baseline.items()]
-        # Where each term's mean and variance stand in a posterior.
-        self.means = np.cumsum(np.arange(len(terms)) + 1) - 1
-        self.variances = self.means + 1 + np.arange(len(terms))
-        self.prior = np.zeros(self.variances[-1] + 1)
-        self.prior[self.means] = [coefficient.mean for _, coefficient in terms]
-        self.prior[self.variances] = [coefficient.variance for _, coefficient in terms]
-        policy, dosage = study.policy, study.policy.dosage or _NO_FEEDBACK
-        self.settings = Settings(
-            self.prior,
-            np.array([self.features.names.index(name) for name, _ in terms], dtype=np.int64),
-            len(study.prior.effect),
-            policy.noise_variance,
-            policy.gamma,
-            policy.action_centering,
-            *policy.clip,
-            dosage.window,
-            dosage.target,
-            dosage.strength,
-        )
+        self.terms = model_terms(study)
+        self.means, self.variances = places(len(self.terms))  # where each term's stand in a posterior
+        self.settings = settings_of(study)
+        self.prior = self.settings.prior
 
-    def encode(self, day: int, slot: int, context: Mapping[str, Any]) -> list[float]:
-        """A decision point's sources, from a context that has been validated."""
-        return self.features.encode(day, slot, context)
+    def encode(self, day: int, slot: int, context: Mapping[str, Any], history: Sequence[float] = ()) -> list[float]:
+        """A decision point's sources, from a context that has been validated and the values of the histories."""
+        return self.features.encode(day, slot, context, history)
 
-    def probability(self, posterior: Floats, steps: int, sources: Sequence[float], dosage: int) -> float:
+    def probability(
+        self, posterior: Floats, steps: int, sources: Sequence[float], dosage: int, spent: float = 0.0
+    ) -> float:
         """The probability of sending at an available point, `steps` decision points after the posterior's own time.
 
-        `dosage` counts the suggestions sent in the study's window before this point.
+        `dosage` counts the sends in the study's window, and `spent` adds up the probabilities of today's other points.
         """
-        return float(self.probabilities(posterior, (steps,), (sources,), (dosage,))[0])
+        return float(self.chances(posterior, (steps,), (sources,), (dosage,), (spent,)).sum())
 
     def probabilities(self, posteriors: ArrayLike, steps: ArrayLike, sources: ArrayLike, dosage: ArrayLike) -> Floats:
         """`probability` for many points. Each argument has one row for each."""
-        rows = self.features.as_sources(sources)
-        steps, dosage = (_column(values, len(rows), np.float64) for values in (steps, dosage))
-        return _decide(self.settings, self.features.recipes, self._copy(posteriors, len(rows)), steps, rows, dosage)
+        return np.asarray(self.chances(posteriors, steps, sources, dosage).sum(axis=1))
+
+    def chances(
+        self,
+        posteriors: ArrayLike,
+        steps: ArrayLike,
+        sources: ArrayLike,
+        dosage: ArrayLike,
+        spent: ArrayLike | None = None,
+    ) -> Floats:
+        """Each option's probability, of shape (points, options). The arguments are as for `probability`, in rows."""
+        return self._decide(posteriors, steps, sources, dosage, spent)[0]
 
     def learn(self, posteriors: ArrayLike, start: ArrayLike, stop: ArrayLike, observations: Observations) -> Floats:
         """The batch update: take each participant's posterior from time `start` to `stop`, through their outcomes."""
@@ -107,9 +92,21 @@ class Sampler:
         return statistics
 
     def effect(self, posteriors: ArrayLike) -> tuple[Floats, Floats]:
-        """The means and standard deviations of the effect coefficients, each of shape (posteriors, effect terms)."""
+        """The means and standard deviations of the effect coefficients, each of shape (posteriors, effect terms).
+
+        The effect terms are the first of `terms`, option by option.
+        """
         posteriors, effects = np.asarray(posteriors), self.settings.effects
         return posteriors[..., self.means[:effects]], np.sqrt(posteriors[..., self.variances[:effects]])
+
+    def _decide(
+        self, posteriors: ArrayLike, steps: ArrayLike, sources: ArrayLike, dosage: ArrayLike, spent: ArrayLike | None
+    ) -> tuple[Floats, Floats, Floats]:
+        """The chances, what `allocation.decide` returns for each point, and the posteriors as they have drifted."""
+        rows = self.features.as_sources(sources)
+        drifted = self._copy(posteriors, len(rows))
+        counts = np.array([steps, dosage, np.zeros(len(rows)) if spent is None else spent], dtype=float)
+        return *_decide(self.settings, self.features.recipes, drifted, rows, counts.reshape(3, len(rows))), drifted
 
     def _copy(self, posteriors: ArrayLike, count: int) -> Floats:
         return np.array(posteriors, dtype=float, order="C").reshape(count, len(self.prior))
@@ -117,10 +114,11 @@ class Sampler:
     def _prepare(self, observations: Observations, participants: int) -> tuple[Any, ...]:
         features = self.features.compute(observations.sources)
         owner, time = (_column(values, len(features), np.int64) for values in observations[:2])
-        action, probability, outcome = (_column(values, len(features), np.float64) for values in observations[3:])
+        action, outcome = (_column(values, len(features), np.float64) for values in observations[3::2])
+        chances = np.array(observations.probability, dtype=float, order="C").reshape(len(features), self.settings.options)
         if ((owner < 0) | (owner >= participants)).any():
             raise ValueError("an observation's owner is not in the batch")
-        return owner, time, features, action, probability, transform_outcome(self.study, outcome)
+        return owner, time, features, action, chances, transform_outcome(self.study, outcome)
 
 
 def _column(values: ArrayLike, length: int, dtype: type) -> Any:
@@ -130,15 +128,16 @@ def _column(values: ArrayLike, length: int, dtype: type) -> Any:
 
 @compiled
 def _decide(
-    settings: Settings, recipes: Floats, posteriors: Floats, steps: Floats, sources: Floats, dosage: Floats
-) -> Floats:
-    features = compute_features(recipes, sources)
-    probabilities = np.empty(len(posteriors))
-    for point in range(len(posteriors)):
-        drift(settings, posteriors[point], settings.effects, settings.gamma ** steps[point])
-        mean, variance = expected_effect(settings, posteriors[point], features[point])
-        probabilities[point] = send_probability(settings, mean, variance, dosage[point])[0]
-    return probabilities
+    settings: Settings, recipes: Floats, posteriors: Floats, sources: Floats, counts: Floats
+) -> tuple[Floats, Floats]:
+    features, room = compute_features(recipes, sources), np.empty(room_to_decide(settings))
+    chances, details = np.zeros((len(sources), settings.options)), np.empty((len(sources), 4))
+    for point in range(len(sources)):
+        steps, dosage, spent = counts[0, point], counts[1, point], counts[2, point]
+        drift(settings, posteriors[point], settings.needed, settings.gamma**steps)
+        found = decide(settings, posteriors[point], features[point], sources[point], dosage, spent, chances[point], room)
+        details[point, 0], details[point, 1], details[point, 2], details[point, 3] = found
+    return chances, details
 
 
 @compiled
@@ -151,8 +150,8 @@ def _learn(
     time: Integers,
     features: Floats,
     action: Floats,
-    probability: Floats,
-    reward: Floats,
+    chances: Floats,
+    outcome: Floats,
 ) -> None:
     terms = len(settings.terms)
     f, spread = np.zeros(terms), np.zeros(terms)
@@ -161,8 +160,9 @@ def _learn(
             raise ValueError("observations must be in order of time, from start and before stop")
         drift(settings, posteriors[who], terms, settings.gamma ** float(time[point] - clocks[who]))
         clocks[who] = time[point]
-        regressors(settings, features[point], action[point], probability[point], f)
-        observe(settings, posteriors[who], f, reward[point], spread)
+        fill_regressors(settings, features[point], action[point], chances[point], f)
+        reward = outcome[point] - cost_of(settings, features[point], action[point])
+        observe(settings, posteriors[who], f, reward, spread)
     for who in range(len(posteriors)):
         drift(settings, posteriors[who], terms, settings.gamma ** float(stop[who] - clocks[who]))
 
@@ -174,10 +174,11 @@ def _summarize(
     owner: Integers,
     features: Floats,
     action: Floats,
-    probability: Floats,
-    reward: Floats,
+    chances: Floats,
+    outcome: Floats,
 ) -> None:
     f = np.zeros(len(settings.terms))
     for point, who in enumerate(owner):
-        regressors(settings, features[point], action[point], probability[point], f)
-        accumulate(settings, statistics[who], f, reward[point])
+        fill_regressors(settings, features[point], action[point], chances[point], f)
+        reward = outcome[point] - cost_of(settings, features[point], action[point])
+        accumulate(settings, statistics[who], f, reward)

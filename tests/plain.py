@@ -11,11 +11,15 @@ def feature(study, name, point):
     if name == "intercept":
         return 1.0
     spec = study.features[name]
+    if spec.product:
+        return (np.prod([feature(study, factor, point) for factor in spec.product]) - spec.mean) / spec.sd
     value = point.get(spec.input)
     if pd.isna(value) or value in study.sources[spec.input].missing:
         return 0.0
     if spec.equals is not None:
         value = float(value == spec.equals)
+    if spec.above is not None:
+        value = float(round(value, 10) > spec.above)
     if spec.clamp:
         value = np.clip(value, *spec.clamp)
     return (TRANSFORMS[spec.transform](value) - spec.mean) / spec.sd

@@ -13,7 +13,7 @@ from tests.service.servers import ADMIN_TOKEN, Server
 ROOT = Path(__file__).parents[1]
 
 
-@pytest.mark.parametrize("first_draft", ["policy/heartsteps.toml", "examples/mood.toml"])
+@pytest.mark.parametrize("first_draft", ["policy/studies/heartsteps.toml", "examples/mood.toml"])
 def test_from_pilot_data_to_the_last_analysis(first_draft, cli, seeded_secret, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("STEPCUE_DATABASE_URL", database := f"sqlite:///{tmp_path}/trial.db")

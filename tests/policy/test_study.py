@@ -1,7 +1,7 @@
 import pytest
 
 from policy import format_study, load_study, parse_study, revise_study, write_study
-from policy.study_file import default_study_text
+from policy.study_file import shipped_study_text
 from stepcue.errors import StepcueError
 
 
@@ -31,9 +31,9 @@ from stepcue.errors import StepcueError
     ids=lambda text: text[:20],
 )
 def test_a_mistake_is_named_by_key(right, wrong, message):
-    assert right in default_study_text()
+    assert right in shipped_study_text()
     with pytest.raises(StepcueError, match=message):
-        parse_study(default_study_text().replace(right, wrong))
+        parse_study(shipped_study_text().replace(right, wrong))
 
 
 def test_a_written_study_reads_back_the_same(study, tmp_path):
@@ -43,13 +43,13 @@ def test_a_written_study_reads_back_the_same(study, tmp_path):
 
 
 def test_comments_and_spelling_do_not_change_the_formatted_text(study):
-    respelled = default_study_text().replace("gamma = 1.0", "gamma = 1  # no drift")
+    respelled = shipped_study_text().replace("gamma = 1.0", "gamma = 1  # no drift")
     assert format_study(parse_study(respelled)) == format_study(study)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_a_file_saved_on_windows_is_read(study, tmp_path, encoding):
-    text = default_study_text().replace('"heartsteps"', '"café"')
+    text = shipped_study_text().replace('"heartsteps"', '"café"')
     (tmp_path / "study.toml").write_text(text, encoding=encoding, newline="\r\n")
     assert load_study(tmp_path / "study.toml") == revise_study(study, name="café")
 
