@@ -80,7 +80,10 @@ class Memory:
 
     def recipes(self, component: str) -> Floats:
         """A row for each history, as a component sees it."""
-        columns = {name: INPUTS + index for index, name in enumerate(self.inputs)} | {"sent": ACTION, "outcome": OUTCOME}
+        columns = {name: INPUTS + index for index, name in enumerate(self.inputs)} | {
+            "sent": ACTION,
+            "outcome": OUTCOME,
+        }
         rows = [
             [columns[history.of], history.kind == "mean", history.decay, history.window or 0, _reach(history)]
             + [name in (history.components or [component]) for name in self._study.components]
@@ -154,7 +157,9 @@ def fill_histories(recipes: Floats, slots: Integers, own: int, log: Floats, time
         for at in range(len(times)):
             stop = times[at] - first
             if window:
-                out[at, index] = window_value(decay, recipes[index, IS_MEAN], values, counts, max(stop - window, 0), stop)
+                out[at, index] = window_value(
+                    decay, recipes[index, IS_MEAN], values, counts, max(stop - window, 0), stop
+                )
                 continue
             for point in range(folded, stop):
                 total, weight = fold(decay, total, weight, values[point], counts[point])

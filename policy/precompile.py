@@ -6,7 +6,7 @@ from policy.study_file import shipped_study
 
 
 def precompile(sampler: Sampler) -> None:
-    """Make one decision in each component, and learn from it. The machine code is kept, and serves other studies too."""
+    """Make one decision in each component, and learn from it. The machine code serves other studies too."""
     for name in sampler.study.names:
         component = Component(sampler.study.focus(name))
         past = component.recall(component.memory.needed([], 0), 0, 1)

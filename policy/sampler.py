@@ -115,7 +115,9 @@ class Sampler:
         features = self.features.compute(observations.sources)
         owner, time = (_column(values, len(features), np.int64) for values in observations[:2])
         action, outcome = (_column(values, len(features), np.float64) for values in observations[3::2])
-        chances = np.array(observations.probability, dtype=float, order="C").reshape(len(features), self.settings.options)
+        chances = np.array(observations.probability, dtype=float, order="C").reshape(
+            len(features), self.settings.options
+        )
         if ((owner < 0) | (owner >= participants)).any():
             raise ValueError("an observation's owner is not in the batch")
         return owner, time, features, action, chances, transform_outcome(self.study, outcome)
@@ -135,7 +137,9 @@ def _decide(
     for point in range(len(sources)):
         steps, dosage, spent = counts[0, point], counts[1, point], counts[2, point]
         drift(settings, posteriors[point], settings.needed, settings.gamma**steps)
-        found = decide(settings, posteriors[point], features[point], sources[point], dosage, spent, chances[point], room)
+        found = decide(
+            settings, posteriors[point], features[point], sources[point], dosage, spent, chances[point], room
+        )
         details[point, 0], details[point, 1], details[point, 2], details[point, 3] = found
     return chances, details
 

@@ -29,7 +29,9 @@ def model_terms(study: Study) -> list[Term]:
         for name, coefficient in study.prior.of_option(option).items()
     ]
     baseline = [Term("baseline", None, name, coefficient) for name, coefficient in study.prior.baseline.items()]
-    return effects + baseline + [term._replace(part="probability") for term in effects if study.policy.probability_terms]
+    return (
+        effects + baseline + [term._replace(part="probability") for term in effects if study.policy.probability_terms]
+    )
 
 
 def places(terms: int) -> tuple[Integers, Integers]:

@@ -233,4 +233,6 @@ class ComponentKeys(Section):
             if self.option_count == 1:
                 raise Mistake("policy.option_floor", "it needs two or more options")
             if floor * self.option_count > 1 + 1e-9:
-                raise Mistake("policy.option_floor", f"{self.option_count} options cannot each have {floor:g} of the sends")
+                raise Mistake(
+                    "policy.option_floor", f"{self.option_count} options cannot each have {floor:g} of the sends"
+                )

@@ -181,7 +181,9 @@ class Study(Section):
         for section, names in (("inputs", self.inputs), ("history", self.history)):
             for name in names:
                 if name.lower() in taken:
-                    raise Mistake(f"{section}.{name}", "the trial table already has a column of that name; choose another")
+                    raise Mistake(
+                        f"{section}.{name}", "the trial table already has a column of that name; choose another"
+                    )
                 taken.add(name.lower())
 
     def _check_history(self, key: str, history: History) -> None:
@@ -216,7 +218,11 @@ class Study(Section):
 
     def _check_terms(self, key: str) -> None:
         prior, policy = self.prior, self.policy
-        for part, terms in {"prior.baseline": prior.baseline, "prior.effect": prior.effect, "policy.cost": policy.cost}.items():
+        for part, terms in {
+            "prior.baseline": prior.baseline,
+            "prior.effect": prior.effect,
+            "policy.cost": policy.cost,
+        }.items():
             for term in terms:
                 check_among(f"{key}.{part}.{term}", term, ["intercept", *self.features], "feature")
         if remaining := policy.allocation.remaining:
@@ -227,7 +233,11 @@ class Study(Section):
             check_among(key, name, [term for term in prior.baseline if term != "intercept"], "baseline term")
             feature = self.features[name]
             history = self.history.get(feature.input or "")
-            if not (feature.is_linear and history and (history.of, history.kind, history.window) == ("sent", "sum", None)):
-                raise Mistake(key, f"{name} must be a history that sums `sent` with no window, and be only standardized")
+            if not (
+                feature.is_linear and history and (history.of, history.kind, history.window) == ("sent", "sum", None)
+            ):
+                raise Mistake(
+                    key, f"{name} must be a history that sums `sent` with no window, and be only standardized"
+                )
             if self.component not in (history.components or [self.component]):
                 raise Mistake(key, f"history.{feature.input} does not count this component's sends")

@@ -64,7 +64,10 @@ POLICIES = {
     "drifting": {"pooling": False, "gamma": 0.9, "dosage": {"window": 7, "target": 1, "strength": 0.2}},
     "uncentred": {"pooling": False, "action_centering": False, "long_run": None, "option_floor": 0.2, "cap": None},
     "ramp": {"allocation": {"rule": "ramp", "between": [0.3, 0.9]}, "probability_terms": True, "pooling": "full"},
-    "smooth": {"allocation": {"rule": "smooth", "centre": 0.1, "steepness": 9}, "cost": {"active": 1, "intercept": 0.2}},
+    "smooth": {
+        "allocation": {"rule": "smooth", "centre": 0.1, "steepness": 9},
+        "cost": {"active": 1, "intercept": 0.2},
+    },
     "budget": {"allocation": {"rule": "budget", "per_day": 2, "remaining": "stress"}, "long_run": None},
 }
 

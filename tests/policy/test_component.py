@@ -20,7 +20,9 @@ REFERENCE = Path(__file__).parent / "reference"
 def random_point(rng, study, day, slot):
     point = {"component": study.component, "day": day, "slot": slot, "available": rng.random() < 0.85}
     for name, spec in study.inputs.items():
-        value = rng.choice(spec.levels) if spec.levels else float(rng.integers(spec.range[0], min(spec.range[1], 9) + 1))
+        value = (
+            rng.choice(spec.levels) if spec.levels else float(rng.integers(spec.range[0], min(spec.range[1], 9) + 1))
+        )
         point[name] = None if rng.random() < 0.15 else value
     outcome = float(rng.integers(min(study.outcome.range[1], 1000) + 1))
     return point | {"outcome": None if rng.random() < 0.15 else outcome}
@@ -28,7 +30,9 @@ def random_point(rng, study, day, slot):
 
 def as_row(component, point):
     index = component.study.names.index(point["component"])
-    return component.memory.point(index, *(point[k] for k in ("day", "slot", "action", "probability", "outcome")), point)
+    return component.memory.point(
+        index, *(point[k] for k in ("day", "slot", "action", "probability", "outcome")), point
+    )
 
 
 def run(study, seed, people=3, days=4):
@@ -52,14 +56,18 @@ def run(study, seed, people=3, days=4):
                 c = components[index]
                 point, past = random_point(rng, c.study, day, slot), c.recall(logs[who], day, slot)
                 sources, live = c.encode(day, slot, point, past.history), point["available"] and not past.capped
-                [chances] = live * c.chances(posteriors[c.name][who], [slot - 1], [sources], [past.dosage or 0], [past.spent])
+                [chances] = live * c.chances(
+                    posteriors[c.name][who], [slot - 1], [sources], [past.dosage or 0], [past.spent]
+                )
                 point |= {"participant": who, "action": c.choose(chances, rng.random()), "probability": chances.sum()}
                 logs[who].append(as_row(c, point))
                 if live and point["outcome"] is not None:
                     time = day * c.study.slots_per_day + slot - 1
                     seen[c.name].append((who, time, sources, point["action"], chances, point["outcome"]))
                 named = zip((f"probability_{name}" for name in c.study.options), chances, strict=False)
-                rows.append(point | dict(named) | dict(zip(study.history, past.history, strict=True)) | {"capped": past.capped})
+                rows.append(
+                    point | dict(named) | dict(zip(study.history, past.history, strict=True)) | {"capped": past.capped}
+                )
         for c in components:
             observations = Observations(*(list(zip(*seen[c.name], strict=True)) or [[]] * 6))
             start = np.full(people, day * c.study.slots_per_day)
@@ -143,7 +151,9 @@ def test_the_chance_of_being_best_is_close_to_that_of_a_million_draws(count):
     component, noise = Component(study), rng.standard_normal((1_000_000, count), dtype=np.float32)
     for points in (5, 60, 600):  # options sent at very uneven rates leave very uneven variances
         rates = rng.dirichlet(np.full(count + 1, 0.5))
-        sources = [component.encode(9, 1, {"stress": x}, [rng.uniform(0, 15), 900, 3, 0.5]) for x in rng.uniform(0, 10, points)]
+        sources = [
+            component.encode(9, 1, {"stress": x}, [rng.uniform(0, 15), 900, 3, 0.5]) for x in rng.uniform(0, 10, points)
+        ]
         actions, outcomes = rng.choice(count + 1, points, p=rates), np.exp(rng.normal(5, 1.4, points))
         seen = Observations([0] * points, range(points), sources, actions, [rates[1:]] * points, outcomes)
         [posterior] = component.advance([component.untaught], [0], [points], seen)
@@ -161,7 +171,9 @@ def test_the_smooth_rule_matches_numerical_integration(mean, variance):
     prior = {"effect": {"intercept": {"mean": mean, "variance": variance}}}
     study = revise_study(shipped_study("oralytics"), prior=prior)
     component, [expected] = Component(study), plain.chances(study, plain.prior(study), {"day": 0, "slot": 1})
-    assert component.probability(component.prior, 0, component.encode(0, 1, {}), 0) == pytest.approx(expected, abs=1e-10)
+    assert component.probability(component.prior, 0, component.encode(0, 1, {}), 0) == pytest.approx(
+        expected, abs=1e-10
+    )
 
 
 def test_an_explanation_adds_up():
@@ -206,7 +218,9 @@ class TestOralytics:
 
     def test_the_averages_and_costs_from_the_fifteenth_point(self, component):
         for _, rows in self.rows.groupby("participant"):
-            log = [component.memory.point(0, r.t // 2, r.t % 2 + 1, r.action, 0.5, r.quality) for r in rows.itertuples()]
+            log = [
+                component.memory.point(0, r.t // 2, r.t % 2 + 1, r.action, 0.5, r.quality) for r in rows.itertuples()
+            ]
             late = rows[14:]
             sources = [component.encode(0, 1, {}, values) for values in component.histories(log, [0])[14:]]
             features = pd.DataFrame(component.features.compute(sources), columns=component.features.names)
