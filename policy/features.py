@@ -64,7 +64,7 @@ class Features:
     def recipes_from(self, sources: Iterable[str]) -> Floats:
         """The recipes of those features that change when these sources do."""
         changed = set(sources)
-        return self.recipes[np.array([not changed.isdisjoint(self.needs([name])) for name in self._order], dtype=bool)]
+        return self.recipes.compress([not changed.isdisjoint(self.needs([name])) for name in self._order], axis=0)
 
     def as_sources(self, sources: ArrayLike) -> Floats:
         """Rows of sources as compiled code needs them."""

@@ -88,7 +88,8 @@ def _flattened(keys: dict[str, Any]) -> dict[str, Any]:
     """A lone component that was given no name has its keys at the top."""
     if list(keys["components"]) != [ONLY_COMPONENT]:
         return keys
-    return {key: value for key, value in keys.items() if key != "components"} | keys["components"][ONLY_COMPONENT]
+    shared = {key: value for key, value in keys.items() if key != "components"}
+    return {**shared, **keys["components"][ONLY_COMPONENT]}
 
 
 def _laid_out(keys: dict[str, Any]) -> dict[str, Any]:

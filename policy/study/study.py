@@ -218,11 +218,8 @@ class Study(Section):
 
     def _check_terms(self, key: str) -> None:
         prior, policy = self.prior, self.policy
-        for part, terms in {
-            "prior.baseline": prior.baseline,
-            "prior.effect": prior.effect,
-            "policy.cost": policy.cost,
-        }.items():
+        parts = {"prior.baseline": [*prior.baseline], "prior.effect": [*prior.effect], "policy.cost": [*policy.cost]}
+        for part, terms in parts.items():
             for term in terms:
                 check_among(f"{key}.{part}.{term}", term, ["intercept", *self.features], "feature")
         if remaining := policy.allocation.remaining:
