@@ -5,7 +5,7 @@ the interpreter free meanwhile, so that threads can work on several batches at o
 half the time.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import date
 from typing import Any, Self
@@ -38,6 +38,10 @@ class Columns:
 
     def __getitem__(self, rows: Array | slice) -> Self:
         return type(self)(**{name: array[rows] for name, array in vars(self).items()})
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        return cls(**{name: np.concatenate([vars(part)[name] for part in parts]) for name in vars(parts[0])})
 
     def sorted_by(self, *names: str) -> Self:
         return self[np.lexsort([vars(self)[name] for name in reversed(names)])]
@@ -110,7 +114,7 @@ def _numbers(text: str, dtype: type) -> Array:
 
 
 def _float_parts(value: ColumnElement[Any]) -> list[ColumnElement[Any]]:
-    """SQLite writes only 15 digits of a float. So it gives the whole part, 62 bits of the fraction, and what is left."""
+    """SQLite writes only 15 digits of a float. So get its whole part, 62 bits of fraction, and whether any is left."""
     whole = cast(value, BigInteger)
     scaled = cast(value - whole, Double) * _SCALE
     fraction = cast(scaled, BigInteger)

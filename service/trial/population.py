@@ -7,9 +7,9 @@ import numpy as np
 from sqlalchemy import Connection, select
 
 from policy.algorithm import Floats
-from policy.pooling import pooled_posteriors
 from service.storage.schema import participants, populations, posteriors
 from service.trial.calendar import ONE_DAY
+from service.trial.learners import learners
 from service.trial.trial import StudyVersion
 
 
@@ -17,19 +17,22 @@ class Population(NamedTuple):
     version: int
     numbers: Floats
     created_at: float
+    erasures: int  # how many participants had been erased when it was estimated
 
 
 def latest_population(connection: Connection, version: StudyVersion) -> Population | None:
     of_version = select(populations).where(populations.c.study_version == version.number)
     row = connection.execute(of_version.order_by(populations.c.version.desc()).limit(1)).first()
-    return None if row is None else Population(row.version, np.frombuffer(row.numbers), row.created_at)
+    return None if row is None else Population(row.version, np.frombuffer(row.numbers), row.created_at, row.erasures)
 
 
-def give_starting_posterior(connection: Connection, version: StudyVersion, key: int, start: date, now: float) -> None:
-    """Start someone who has just been enrolled from the population, if there is one yet."""
-    if (population := latest_population(connection, version)) is None:
+def give_starting_posterior(
+    connection: Connection, version: StudyVersion, key: int, start: date, now: float, arm: str | None = None
+) -> None:
+    """Start someone who has just been enrolled from the population, if their arm has one yet."""
+    models = learners(version)
+    if not (models.pools and models.learn_in(arm) and (population := latest_population(connection, version))):
         return
-    statistics = version.untaught
     connection.execute(
         posteriors.insert(),
         {
@@ -43,8 +46,8 @@ def give_starting_posterior(connection: Connection, version: StudyVersion, key: 
             "base_version": 0,
             "population_version": population.version,
             "created_at": now,
-            "numbers": pooled_posteriors(version.sampler, population.numbers, statistics).tobytes(),
-            "statistics": statistics.tobytes(),
+            "numbers": models.posteriors(models.untaught[None], population.numbers).tobytes(),
+            "statistics": models.untaught.tobytes(),
         },
     )
     connection.execute(participants.update().where(participants.c.key == key), {"revision": 2, "posterior_version": 1})
