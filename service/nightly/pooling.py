@@ -34,7 +34,7 @@ def tonights_population(trial: Trial, version: StudyVersion, lessons: Sequence[L
     with trial.database.writing() as connection:
         row = {"version": number, "study_version": version.number, "participants": len(statistics), "created_at": now}
         connection.execute(populations.insert(), row | {"numbers": numbers.tobytes()})
-    return Population(number, numbers, now)
+    return Population(number, numbers, now, 0)
 
 
 def _cohort_statistics(connection: Connection, version: StudyVersion, lessons: Sequence[Lesson]) -> Floats:
