@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast, overload
 import numba
 import platformdirs
 from numba.core.caching import FunctionCache
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -59,5 +60,8 @@ def compiled(function: Function | None = None, /, **options: Any) -> Any:
 
 
 def inlined(function: Function) -> Function:
-    """Compile into each caller. The function must not allocate arrays, which spares it all reference counting."""
-    return cast(Function, numba.njit(**OPTIONS, forceinline=True, _nrt=False, no_cfunc_wrapper=True)(function))
+    """Compile into each caller. The function must not allocate arrays, which spares it all reference counting.
+
+    Called from Python, it runs as plain Python.
+    """
+    return cast(Function, register_jitable(**OPTIONS, forceinline=True, _nrt=False)(function))

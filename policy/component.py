@@ -96,7 +96,7 @@ class Component(Sampler):
 
     def choose(self, chances: Sequence[float] | Floats, draw: float) -> int:
         """The action for a uniform draw: 0 for nothing, k for the k-th option."""
-        return int(choose.py_func(len(chances), chances, draw))  # type: ignore[attr-defined]
+        return int(choose(len(chances), chances, draw))
 
     def actions(self, chances: ArrayLike, draws: ArrayLike) -> Integers:
         """`choose` for many points."""
@@ -108,7 +108,7 @@ class Component(Sampler):
         settings = self.settings
         warming = day < settings.warm_up_days
         probability = settings.warm_up_probability if warming else self._policy.clipped_fallback_probability
-        return [float(preset_chance.py_func(settings, k, probability)) for k in range(settings.options)]  # type: ignore[attr-defined]
+        return [float(preset_chance(settings, k, probability)) for k in range(settings.options)]
 
     @property
     def limits(self) -> tuple[float, float]:
@@ -138,7 +138,7 @@ class Component(Sampler):
             later=mean - sum(part.amount for part in contributions) if counts_later else 0.0,
             mean=mean,
             sd=variance**0.5,
-            penalty=dosage_penalty.py_func(self.settings, dosage),  # type: ignore[attr-defined]
+            penalty=dosage_penalty(self.settings, dosage),
             unlimited=unlimited,
             probability=probability,
             chances=chances.tolist(),

@@ -128,6 +128,21 @@ class Study(Section):
             return f"{label} is {feature.equals}"
         return f"{label} above {feature.above:g}" if feature and feature.above is not None else label
 
+    def unlabelled(self) -> "Study":
+        """The study without the words that only pages use. Studies that are equal so run the same trial."""
+
+        def bare(section: Any) -> Any:
+            return section.model_copy(update=dict.fromkeys({"label", "unit"} & type(section).model_fields.keys()))
+
+        named = ("inputs", "history", "features")
+        sections = {key: {name: bare(section) for name, section in getattr(self, key).items()} for key in named}
+        plain = {"sends": ComponentKeys.model_fields["sends"].default}
+        components = {
+            name: keys.model_copy(update=plain | {"outcome": bare(keys.outcome)})
+            for name, keys in self.components.items()
+        }
+        return self.model_copy(update=sections | {"components": components})
+
     def feature_order(self) -> list[str]:
         """The features, each product after its factors."""
         factors = {name: feature.product or () for name, feature in self.features.items()}
