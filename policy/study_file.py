@@ -45,7 +45,7 @@ def load_study(path: str | Path | None = None) -> Study:
 def parse_study(text: str, source: str = "study") -> Study:
     """Validate TOML text. An error names `source` and each key at fault."""
     try:
-        return _validate(tomllib.loads(text), source)
+        return study_from_keys(tomllib.loads(text), source)
     except tomllib.TOMLDecodeError as error:
         raise StepcueError(f"{source} is not valid TOML: {error}") from None
     except RecursionError:
@@ -70,7 +70,7 @@ def revise_study(study: Study, **changes: Any) -> Study:
         section = own if key in _OWN_KEYS else keys
         unchanged = study.prior.model_dump() if key == "prior" else section.get(key, {})
         section[key] = unchanged | new if isinstance(new, dict) else new
-    return _validate(_flattened(keys), "study").focus(study.component)
+    return study_from_keys(_flattened(keys), "study").focus(study.component)
 
 
 def format_study(study: Study) -> str:
@@ -82,6 +82,11 @@ def write_study(study: Study, path: str | Path) -> None:
     """Write a study file that `stepcue serve` takes as it is."""
     with replacing(path, private=False) as partial:
         partial.write_text(format_study(study), encoding="utf-8")
+
+
+def study_keys(study: Study) -> dict[str, Any]:
+    """Every key as JSON, defaults included, laid out as in a file."""
+    return _flattened(study.model_dump(mode="json"))
 
 
 def _flattened(keys: dict[str, Any]) -> dict[str, Any]:
@@ -117,7 +122,8 @@ def _inline(section: dict[str, Any]) -> dict[str, Any]:
     return {key: one_line(value) if isinstance(value, dict) else value for key, value in section.items()}
 
 
-def _validate(keys: dict[str, Any], source: str) -> Study:
+def study_from_keys(keys: dict[str, Any], source: str) -> Study:
+    """Validate a file's keys. An error names `source` and each key at fault."""
     own, unnamed = {key: keys[key] for key in _OWN_KEYS if key in keys}, "components" not in keys
     if unnamed:
         keys = {key: value for key, value in keys.items() if key not in own} | {"components": {ONLY_COMPONENT: own}}

@@ -1,7 +1,7 @@
 import pytest
 
 from policy import format_study, load_study, parse_study, revise_study, write_study
-from policy.study_file import SHIPPED, shipped_study, shipped_study_text
+from policy.study_file import SHIPPED, shipped_study, shipped_study_text, study_from_keys, study_keys
 from stepcue.errors import StepcueError
 from tests.policy.designs import POLICIES, TWO_NUDGES, two_nudges
 
@@ -135,7 +135,7 @@ def test_a_mistake_in_a_design_is_named_by_key(right, wrong, message):
 @pytest.mark.parametrize("name", [*SHIPPED, *POLICIES])
 def test_every_design_reads_back_the_same(name):
     study = shipped_study(name) if name in SHIPPED else two_nudges(name)
-    assert parse_study(format_study(study)) == study
+    assert parse_study(format_study(study)) == study == study_from_keys(study_keys(study), "JSON")
     assert format_study(parse_study(format_study(study))) == format_study(study)
 
 
