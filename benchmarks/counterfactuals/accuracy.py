@@ -20,6 +20,17 @@ REFERENCE = pd.DataFrame(
     [64, 128, 256, 512],
 )
 QUANTITIES = (*ACTIONS, "effect")
+# Effects of a participant × time context. Only the last differs between participants in the same circumstances.
+EFFECTS = {
+    "constant": lambda context, random: 0.1,
+    "linear in the context": lambda context, random: 0.5 * context,
+    "curved in the context": lambda context, random: 0.5 * context + 0.2 * context**2,
+    "a step in the context": lambda context, random: 1.0 * (context > 0),
+    "the same for all at each time": lambda context, random: 0.5 * random.normal(size=context.shape[1]),
+    "linear, and each participant's own": lambda context, random: (
+        0.5 * (context + random.normal(size=(len(context), 1)))
+    ),
+}
 
 
 def every_method(trial: LatentFactorTrial) -> Iterator[tuple[str, Counterfactuals]]:
@@ -130,17 +141,27 @@ def coverage() -> None:
     print(f"\nThe known limit, 12 barely detectable factors (100 × 100, noise 0.5): {lowest:.0f}% at worst.")
 
 
-def support(trials: int = 40) -> None:
-    """Participants differ, but the effect is the same everywhere, so no trial should be said to support more."""
-    claims = 0
+def findings(truth: str, trials: int, people: int = 40, times: int = 60) -> pd.Series:
+    """The share of trials with each finding. Participants differ in their outcomes, and in their usual context."""
+    found = []
     for seed in range(trials):
-        trial = latent_factor_trial(40, 60, noise=(0.1, 0.5)[seed % 2], seed=seed)
-        outcome = trial.outcome + trial.action * (trial.control + 0.1 - trial.treated)
-        claims += offline.counterfactuals_from_matrices(
-            outcome, trial.action, trial.probability
-        ).supports_individual_effects
-    print(f"\nWith a constant effect, {claims} of {trials} trials were said to support individual effects.")
-    expect(claims <= 0.05 * trials, "false claims of individual effects")
+        random, noise = np.random.default_rng(seed), (0.1, 0.5)[seed % 2]
+        trial = latent_factor_trial(people, times, noise=noise, seed=seed)
+        context = random.normal(size=(people, 1)) + random.normal(size=(people, times))
+        effect = EFFECTS[truth](context, random)
+        outcome = trial.outcome + trial.action * (trial.control + effect - trial.treated)
+        result = offline.counterfactuals_from_matrices(
+            outcome, trial.action, trial.probability, context=context, trust_probabilities=True
+        )
+        found.append(result.finding)
+    return pd.Series(found).value_counts(normalize=True).reindex(["none", "context", "individual"], fill_value=0.0)
+
+
+def support(trials: int = 100) -> None:
+    table = pd.DataFrame({truth: findings(truth, trials) for truth in EFFECTS}).T
+    expect((table["individual"].iloc[:-1] <= 0.05).all(), "false claims of individual effects")
+    expect(table["individual"].iloc[-1] >= 0.9, "individual effects are found")
+    show(f"Findings in {trials} trials of 40 × 60", table.map("{:.0%}".format).reset_index(names="True effect"))
 
 
 def real() -> None:

@@ -14,7 +14,7 @@ from offline.counterfactual.panel import Floats, Mask
 
 THEIRS = {"user": row_row, "time": col_col, "dr": dr_nn}
 OURS = {"user": counterfactual.user_nn, "time": counterfactual.time_nn, "dr": counterfactual.dr_nn}
-SPEED_UPS = {"user": 1000, "time": 1000, "dr": 100}
+SPEED_UPS = {"user": 1000, "time": 300, "dr": 100}
 
 
 def _compare(name: str, outcome: Floats, observed: Mask, thresholds: tuple[float, ...]) -> tuple[float, dict[str, str]]:

@@ -1,7 +1,8 @@
 """What each suggestion did for each participant: every cell's mean outcome under both actions, with intervals.
 
 `logged` holds the input and `estimation` runs the analysis: `tuning` scores the estimators (`neighbours`, `lowrank`,
-`baselines`) on held-out cells, and `intervals` and `averages` say how far to trust the chosen one.
+`baselines`) on held-out cells, and `intervals` and `averages` say how far to trust the chosen one. `cells` holds what
+was estimated, and `result` and `plots` show it.
 """
 
 from offline.counterfactual.analysis import counterfactuals, counterfactuals_from_matrices

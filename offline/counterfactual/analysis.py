@@ -1,17 +1,33 @@
 """Counterfactuals from a trial table, or from matrices."""
 
+from collections.abc import Iterable
+
+import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from offline.counterfactual.estimation import compare
 from offline.counterfactual.logged import Logged
-from offline.counterfactual.result import Counterfactuals
-from offline.tables.trial import as_trial
+from offline.counterfactual.result import Counterfactuals, Subject
+from offline.inference.premises import Premises, in_arms, option_number
+from offline.results import recorded
+from offline.tables.analysis import analysis_rows
+from offline.tables.description import describe
 from policy.study import Study
 
 
+@recorded
 def counterfactuals(
-    trial: pd.DataFrame, study: Study | None = None, *, method: str = "auto", seed: int = 0
+    trial: pd.DataFrame,
+    study: Study | None = None,
+    *,
+    method: str = "auto",
+    component: str | None = None,
+    option: str | None = None,
+    arm: str | None = None,
+    participants: Iterable[object] | None = None,
+    trust_probabilities: bool = False,
+    seed: int = 0,
 ) -> Counterfactuals:
     """Estimate every participant's mean outcome at every time, with and without a suggestion.
 
@@ -24,6 +40,14 @@ def counterfactuals(
     method
         ``"user"``, ``"time"`` or ``"dr"`` for nearest neighbours, ``"lowrank"``, or ``"auto"`` for whichever of
         these and the plain baselines predicts held-out outcomes best.
+    component
+        The component to analyse, where there are several.
+    option
+        Set this option against nothing. By default, sending any of them is.
+    arm, participants
+        Use only these.
+    trust_probabilities
+        Go on, with a warning, although sends do not occur at the logged probabilities.
     seed
         Fixes which cells are held out.
 
@@ -36,9 +60,11 @@ def counterfactuals(
     >>> list(result.cells.columns[:6])
     ['participant', 'day', 'slot', 'control', 'control_low', 'control_high']
     """
-    return analyse(Logged.from_trial(as_trial(trial, study), study), method, seed)
+    rows, study = analysis_rows(trial, study, component=component, participants=participants)
+    return analyse(*laid_out(rows, study, option, arm, trust_probabilities), method, seed)
 
 
+@recorded
 def counterfactuals_from_matrices(
     outcome: ArrayLike,
     action: ArrayLike,
@@ -46,6 +72,7 @@ def counterfactuals_from_matrices(
     *,
     context: ArrayLike | None = None,
     method: str = "auto",
+    trust_probabilities: bool = False,
     seed: int = 0,
 ) -> Counterfactuals:
     """`counterfactuals` for participant × time matrices. Participants and times are numbered from 0.
@@ -61,7 +88,7 @@ def counterfactuals_from_matrices(
         have been randomized at one fixed probability.
     context
         Features to regress on first, as participant × time × feature, with NaN where missing.
-    method, seed
+    method, trust_probabilities, seed
         As for `counterfactuals`.
 
     Examples
@@ -72,9 +99,33 @@ def counterfactuals_from_matrices(
     >>> bool((abs(result.matrix("treated") - trial.treated) < 0.1).mean() > 0.9)
     True
     """
-    return analyse(Logged.from_matrices(outcome, action, probability, context), method, seed)
+    logged, premises = Logged.from_matrices(outcome, action, probability, context), None
+    if logged.probability is not None:
+        cells = logged.available
+        columns = {
+            "probability": logged.probability,
+            "action": logged.treated.astype(np.int8),
+            "outcome": logged.outcome,
+        }
+        rows = {"participant": np.nonzero(cells)[0], "available": 1} | {k: v[cells] for k, v in columns.items()}
+        premises = Premises.of(pd.DataFrame(rows), trust_probabilities)
+    return analyse(logged, Subject(premises=premises), method, seed)
 
 
-def analyse(logged: Logged, method: str, seed: int) -> Counterfactuals:
+def laid_out(
+    rows: pd.DataFrame, study: Study | None, option: str | None, arm: str | None, trust: bool
+) -> tuple[Logged, Subject]:
+    """All that the analysis needs of one component's rows, so that a large table can be let go before it starts."""
+    rows = in_arms(rows, [arm] if arm else [])
+    logged, notes = (
+        Logged.from_trial(rows, study, option_number(rows, option) if option else None),
+        describe(rows).notes,
+    )
+    if len(describe(rows).options) > 1 and not option:
+        notes += ("This sets sending any option, mixed as in the trial, against nothing. --option NAME takes one.",)
+    return logged, Subject(study, option, Premises.of(rows, trust), notes)
+
+
+def analyse(logged: Logged, subject: Subject, method: str, seed: int) -> Counterfactuals:
     comparison = compare(logged, method, seed)
-    return Counterfactuals(logged, comparison.estimates(comparison.best), automatic=method == "auto", seed=seed)
+    return Counterfactuals(logged, comparison.estimates(comparison.best), method == "auto", seed, subject)

@@ -12,18 +12,30 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from offline.counterfactual.logged import Logged
-from offline.counterfactual.panel import Floats, Mask
+from offline.counterfactual.panel import Floats, Indices, Mask
 from offline.counterfactual.tuning import Holdout
+from offline.inference.least_squares import solve
+
+# Products of two features count as context while there are few enough of them.
+CELLS_PER_TERM, MOST_PRODUCTS = 50, 200
 
 
 @dataclass(frozen=True)
 class Gain:
-    """How much closer the cells' effects come to the truth than one effect for all, in mean squared error."""
+    """How much closer the cells' effects come to the truth than a simpler effect does, in mean squared error."""
 
     estimate: float
     se: float
     low: float
     high: float
+
+
+@dataclass(frozen=True)
+class Gains:
+    """Over one effect for all at all times, and over one that all share but that depends on context and time."""
+
+    constant: Gain
+    shared: Gain
 
 
 def participant_effects(logged: Logged, control: Floats, treated: Floats) -> pd.DataFrame:
@@ -35,30 +47,54 @@ def participant_effects(logged: Logged, control: Floats, treated: Floats) -> pd.
     freedom = np.minimum(sent, rows - sent) - 1.0
     freedom[freedom < 1] = np.nan  # no comparison, so no answer
     count = np.where(np.isnan(freedom), np.nan, rows)
-    shift = correction.sum(axis=1) / count
+    # Where other options were possible, a cell stands also for those like it that got one of them.
+    counts = scored if logged.either is None else np.divide(1, logged.either, out=np.zeros(scored.shape), where=scored)
+    total = np.where(np.isnan(freedom), np.nan, counts.sum(axis=1))
+    shift = (counts * correction).sum(axis=1) / total
     estimate = np.sum(treated - control, axis=1, where=randomized) / np.maximum(randomized.sum(axis=1), 1) + shift
-    se = np.sqrt(np.sum((correction - shift[:, None]) ** 2, axis=1, where=scored) / (count * (count - 1)))
+    se = np.sqrt(np.sum((counts * (correction - shift[:, None])) ** 2, axis=1) * count / (count - 1)) / total
     margin = stdtrit(freedom, 0.975) * se
     columns = {"estimate": estimate, "se": se, "low": estimate - margin, "high": estimate + margin, "rows": rows}
     return pd.DataFrame({"participant": logged.participants, **columns})
 
 
-def individual_gain(logged: Logged, holdout: Holdout, control: Floats, treated: Floats) -> Gain:
+def held_out_gains(logged: Logged, holdout: Holdout, control: Floats, treated: Floats) -> Gains:
     """Judge estimates of the held-out cells by those cells' scores, with errors clustered by participant."""
     weights, outcome, sent = (
         matrix[holdout.rows][holdout.cells] for matrix in (_signed_weights(logged)[0], logged.outcome, logged.treated)
     )
     scored = weights != 0
-    _, participant = np.unique(np.nonzero(holdout.cells)[0][scored], return_inverse=True)
+    rows, times = (places[scored] for places in np.nonzero(holdout.cells))
+    _, participant = np.unique(rows, return_inverse=True)
     if not participant.any():
-        return Gain(np.nan, np.nan, np.nan, np.nan)
+        return Gains(*[Gain(np.nan, np.nan, np.nan, np.nan)] * 2)
     effect = (treated - control)[scored]
     score = effect + (weights * (outcome - np.where(sent, treated, control)))[scored]
-    gains = (score - score.mean()) ** 2 - (score - effect) ** 2
-    totals = np.bincount(participant, gains - gains.mean())
-    se = float(np.sqrt(totals.var(ddof=1) * len(totals)) / len(gains))
-    gain, margin = float(gains.mean()), float(stdtrit(len(totals) - 1, 0.975)) * se
-    return Gain(gain, se, gain - margin, gain + margin)
+
+    def gain_over(simpler: Floats | float) -> Gain:
+        gains = (score - simpler) ** 2 - (score - effect) ** 2
+        totals = np.bincount(participant, gains - gains.mean())
+        se = float(np.sqrt(totals.var(ddof=1) * len(totals)) / len(gains))
+        gain, margin = float(gains.mean()), float(stdtrit(len(totals) - 1, 0.975)) * se
+        return Gain(gain, se, gain - margin, gain + margin)
+
+    context = np.zeros((len(rows), 0)) if logged.context is None else logged.context[holdout.rows[rows], times, 1:]
+    return Gains(gain_over(score.mean()), gain_over(_shared_part(effect, context.astype(float), times)))
+
+
+def _shared_part(effect: Floats, context: Floats, times: Indices) -> Floats:
+    """As much of the estimated effects as the time and a smooth function of the context explain, alike for everybody.
+
+    What is left is uncorrelated with any true effect of that form, so it gains only if participants really differ.
+    """
+    first, second = np.triu_indices(context.shape[1])
+    if len(first) > min(len(effect) / CELLS_PER_TERM, MOST_PRODUCTS):
+        first = second = np.arange(context.shape[1])
+    columns = pd.DataFrame(np.column_stack([context, context[:, first] * context[:, second], context**3, effect]))
+    within = (columns - columns.groupby(times).transform("mean")).to_numpy()
+    personal = within[:, -1] - within[:, :-1] @ solve(within.T @ within, ridge=1e-6)
+    # Rounding must not pass for a personal part.
+    return np.asarray(effect - personal if personal.std() > 1e-9 * np.abs(effect).max() else effect)
 
 
 def _signed_weights(logged: Logged) -> tuple[Floats, Mask]:

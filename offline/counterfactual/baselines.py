@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offline.counterfactual.panel import Estimator, Fit, Floats, Mask, Panel, Setting
+from offline.inference.least_squares import solve
 
 Context = NDArray[np.float32]  # participant × time × term: a 1, then standardized features
 Folds = NDArray[np.int8]
@@ -25,15 +26,15 @@ class ParticipantMean(Estimator):
 def regression(panel: Panel, context: Context, folds: Folds) -> Floats:
     """Predict each cell from its context, by least squares on the observed cells of the other folds."""
     terms = context.shape[2]
-    grams, targets = np.empty((FOLDS, terms, terms)), np.empty((FOLDS, terms))
+    products = np.empty((FOLDS, terms + 1, terms + 1))
     for fold in range(FOLDS):
         cells = panel.observed & (folds == fold)
-        design = context[cells].astype(float)
-        grams[fold], targets[fold] = design.T @ design, panel.values[cells] @ design
+        rows = np.column_stack([context[cells], panel.values[cells]])
+        products[fold] = rows.T @ rows
     # One imaginary cell's worth of ridge settles features that are constant or collinear.
-    ridge = np.diag([1e-12] + [1.0] * (terms - 1))
+    ridge = np.arange(terms) > 0
     prediction = np.empty(folds.shape)
     for fold in range(FOLDS):
         others, cells = np.arange(FOLDS) != fold, folds == fold
-        prediction[cells] = context[cells] @ np.linalg.solve(grams[others].sum(0) + ridge, targets[others].sum(0))
+        prediction[cells] = context[cells] @ solve(products[others].sum(axis=0), ridge)
     return prediction

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from offline.counterfactual.averages import Gain, individual_gain, participant_effects
+from offline.counterfactual.averages import Gains, held_out_gains, participant_effects
 from offline.counterfactual.intervals import calibrate
 from offline.counterfactual.logged import Logged
 from offline.counterfactual.panel import Floats, Integers
@@ -22,7 +22,7 @@ Answer = TypeVar("Answer")
 
 
 @dataclass(frozen=True)
-class Arm:
+class UnderAction:
     """One action's participant × time matrices, its outcomes' noise SD, and how every method did on it."""
 
     estimate: Floats
@@ -35,9 +35,9 @@ class Arm:
 @dataclass(frozen=True)
 class Estimates:
     method: str
-    arms: list[Arm]
+    actions: list[UnderAction]
     participants: pd.DataFrame
-    gain: Gain
+    gains: Gains
 
 
 @dataclass(frozen=True)
@@ -56,11 +56,11 @@ class Comparison:
 
     def estimates(self, method: str) -> Estimates:
         with progress("Estimating every cell"):
-            arms, left_out = zip(*_for_each_action(lambda action: self._arm(action, method)), strict=True)
-        gain = individual_gain(self.logged, self.holdout, *(one[method].held_out.estimate for one in self.tuned))
-        return Estimates(method, list(arms), participant_effects(self.logged, *left_out), gain)
+            actions, left_out = zip(*_for_each_action(lambda action: self._under(action, method)), strict=True)
+        gains = held_out_gains(self.logged, self.holdout, *(one[method].held_out.estimate for one in self.tuned))
+        return Estimates(method, list(actions), participant_effects(self.logged, *left_out), gains)
 
-    def _arm(self, action: int, name: str) -> tuple[Arm, Floats]:
+    def _under(self, action: int, name: str) -> tuple[UnderAction, Floats]:
         """One action's answer from all the data, and the same with each cell's own outcome left out."""
         logged, tuned = self.logged, self.tuned[action]
         panel, method = logged.panel(action), METHODS[name]
@@ -70,7 +70,8 @@ class Comparison:
         variance = calibration.variance(fit)
         if method.after_context and logged.described is not None:
             variance[~logged.described] += offset[logged.available].var()  # what the unknown context might have added
-        return Arm(fit.estimate, np.sqrt(variance), fit.neighbours, calibration.noise**0.5, tuned), fit.left_out(panel)
+        answer = UnderAction(fit.estimate, np.sqrt(variance), fit.neighbours, calibration.noise**0.5, tuned)
+        return answer, fit.left_out(panel)
 
 
 def compare(logged: Logged, choice: str, seed: int) -> Comparison:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from offline.counterfactual.baselines import Context
 from offline.counterfactual.panel import Floats, Mask, Panel
+from offline.tables.description import option_probabilities
 from offline.tables.features import feature_table
 from offline.tables.trial import MAX_SLOT, participant_starts
 from policy.features import transform_outcome
@@ -24,7 +25,11 @@ ACTIONS = ("control", "treated")
 
 @dataclass(frozen=True)
 class Logged:
-    """`outcome` is NaN in every cell that teaches nothing. `described` marks the cells whose context is known."""
+    """`outcome` is NaN in every cell that teaches nothing. `described` marks the cells whose context is known.
+
+    Where one option is set against nothing, `either` is the chance of one of those two, and `probability` is the
+    option's share of it.
+    """
 
     participants: pd.Index
     times: pd.DataFrame
@@ -34,6 +39,7 @@ class Logged:
     probability: Floats | None
     context: Context | None = None
     described: Mask | None = None
+    either: Floats | None = None
 
     def __post_init__(self) -> None:
         if min(self.outcome.shape) < 2:
@@ -55,8 +61,11 @@ class Logged:
         return Panel.of(self.outcome, self.observed(action), chance)
 
     @classmethod
-    def from_trial(cls, trial: pd.DataFrame, study: Study | None) -> Self:
-        """Lay out a checked trial table on every day and slot that it has for any participant."""
+    def from_trial(cls, trial: pd.DataFrame, study: Study | None, option: int | None = None) -> Self:
+        """Lay out one component's rows on every day and slot that they have for any participant.
+
+        The treated cells are those of one `option`, by its action, or else those at which anything was sent.
+        """
         starts = participant_starts(trial)
         columns, points = pd.factorize(trial["day"] * (MAX_SLOT + 1) + trial["slot"], sort=True)
         shape = (len(starts) - 1, len(points))
@@ -82,8 +91,13 @@ class Logged:
             context, described = standardized((*shape, len(study.features)), features), spread(True, False)
         day, slot = divmod(points, MAX_SLOT + 1)
         ids, times = pd.Index(trial["participant"].iloc[starts[:-1]]), pd.DataFrame({"day": day, "slot": slot})
-        treated, probability = spread(trial["action"], False), spread(trial["probability"])
-        return cls(ids, times, available, outcome, treated, probability, context, described)
+        treated, probability, either = spread(trial["action"] > 0, False), spread(trial["probability"]), None
+        if option:
+            outcome[treated & spread(trial["action"] != option, False)] = np.nan
+            own = spread(option_probabilities(trial)[:, option - 1])
+            either = 1 - probability + own
+            probability = np.divide(own, either, out=np.zeros(shape), where=either > 0)
+        return cls(ids, times, available, outcome, treated, probability, context, described, either)
 
     @classmethod
     def from_matrices(

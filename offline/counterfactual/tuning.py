@@ -42,6 +42,20 @@ METHODS = {  # simplest first, since a tie goes to the earlier
     **{name: Method(estimator) for name, estimator in ESTIMATORS.items()},
     **{f"context+{name}": Method(estimator, after_context=True) for name, estimator in ESTIMATORS.items()},
 }
+_WORDS = {
+    "grand_mean": "the mean of all outcomes",
+    "participant_mean": "each participant's mean",
+    "context": "a regression on the context",
+    "user": "the nearest participants",
+    "time": "the nearest times",
+    "dr": "doubly robust nearest neighbours",
+    "lowrank": "latent factors",
+}
+
+
+def in_words(method: str) -> str:
+    """What a report calls a method."""
+    return " followed by ".join(_WORDS[part] for part in method.split("+"))
 
 
 @dataclass(frozen=True)

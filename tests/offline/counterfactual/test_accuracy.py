@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import offline
-from benchmarks.counterfactuals.accuracy import QUANTITIES, REFERENCE, mean_scores
+from benchmarks.counterfactuals.accuracy import QUANTITIES, REFERENCE, findings, mean_scores
 from offline.counterfactual import counterfactuals_from_matrices, latent_factor_trial, tuning
 
 
@@ -60,6 +60,18 @@ def test_a_constant_effect_is_not_called_individual():
     assert not result.supports_individual_effects
     assert result.conclusion.startswith("The data cannot support individual effects")
     assert result.participants["estimate"].mean() == pytest.approx(0.3, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("truth", "finding"),
+    [
+        ("linear in the context", "context"),
+        ("the same for all at each time", "context"),
+        ("linear, and each participant's own", "individual"),
+    ],
+)
+def test_a_shared_effect_that_varies_is_told_from_individual_ones(truth, finding):
+    assert findings(truth, trials=2)[finding] == 1
 
 
 def test_held_out_errors_never_beat_the_noise():

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import offline
-from offline.counterfactual import counterfactuals, counterfactuals_from_matrices, latent_factor_trial, logged, result
+from offline.counterfactual import counterfactuals, counterfactuals_from_matrices, latent_factor_trial, logged
 from offline.counterfactual.averages import participant_effects
 from offline.thinning import mmd
 from stepcue.errors import StepcueError
@@ -34,7 +34,7 @@ def file(trial, tmp_path):
 
 
 def test_the_command_writes_what_python_returns(cli, file, found, tmp_path, monkeypatch):
-    monkeypatch.setattr(result, "BATCH_CELLS", 200)
+    monkeypatch.setattr("offline.counterfactual.cells.BATCH_CELLS", 200)
     out, averages = tmp_path / "cells.csv", tmp_path / "averages.parquet"
     reply = cli("counterfactuals", file, "--out", out, "--averages", averages, "--json")
     cells = pd.read_csv(out, dtype={"participant": str})
@@ -43,7 +43,7 @@ def test_the_command_writes_what_python_returns(cli, file, found, tmp_path, monk
     pd.testing.assert_frame_equal(pd.read_parquet(averages), found.participants)
     assert_allclose(cells["effect"], cells["treated"] - cells["control"], atol=1e-12)
     assert (reply["method"], reply["rows"], reply["supports_individual_effects"]) == ("lowrank", 720, True)
-    assert "lowrank (chosen" in reply["conclusion"]
+    assert "by latent factors, which had the lowest held-out error" in reply["methods_text"]
     assert {"grand_mean", "participant_mean", "user", "time", "dr"} < {row["method"] for row in reply["errors"]}
 
 
@@ -113,7 +113,9 @@ def test_odd_trials_get_finite_answers(kind, method):
     )
     assert np.isfinite(found.cells.to_numpy(float)).all()
     assert "individual effects" in str(found.focus(0, 1))
-    assert len(list(found.figures())) == 5
+    assert len(list(found.figures())) == (
+        5 if kind in ("short", "unrandomized") else 6
+    )  # no averages without both actions
 
 
 def test_the_report_shows_everything_and_keeps_ids_as_text(cli, trial, tmp_path):
@@ -125,7 +127,7 @@ def test_the_report_shows_everything_and_keeps_ids_as_text(cli, trial, tmp_path)
         "counterfactuals", tmp_path / "trial.csv", "--report", page, "--focus", "<b>$07", "--trajectories", 3, "--json"
     )
     text = page.read_text()
-    assert text.count("<figure") == 7
+    assert text.count("<figure") == 8
     assert "<b>" not in text
     assert "Participant &lt;b&gt;$07: the mean outcome" in text
     assert [row["action"] for row in reply["representatives"]] == ["control"] * 3 + ["treated"] * 3
