@@ -23,7 +23,7 @@ class Premises:
 
     @classmethod
     def of(cls, rows: pd.DataFrame, trust: bool) -> Self:
-        """Test one component's rows, and refuse sends that do not follow their probabilities, unless told to `trust`."""
+        """Test one component's rows. Without `trust`, sends that do not follow their probabilities are refused."""
         options = describe(rows).options
         rates = send_rates(rows, options)
         distrust = require_randomized(rows, options, trust) if rates.problem else None
