@@ -33,5 +33,13 @@ def joint_p(estimate: ArrayLike, covariance: ArrayLike, degrees_of_freedom: floa
     return np.asarray(fdtrc(size, degrees_of_freedom, f))
 
 
+def holm(p: ArrayLike) -> NDArray[np.float64]:
+    """Holm's adjustment: with no true effect, the least of these is below 0.05 in at most 5% of trials."""
+    p = np.asarray(p, float)
+    order, adjusted = np.argsort(p), np.empty(len(p))
+    adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))
+    return adjusted.clip(max=1)
+
+
 def p_text(p: float) -> str:
     return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from offline.inference.intervals import joint_p, p_text, t_table
+from offline.inference.intervals import joint_p, t_table
 from offline.inference.least_squares import Floats, LeastSquares, cluster_starts
 from offline.inference.randomization import Randomization
+from offline.results.numbers import p_text
 from offline.tables.trial import participant_starts
 
 LEVEL = 0.05

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from offline.inference.intervals import joint_p, p_text
+from offline.inference.intervals import joint_p
 from offline.inference.least_squares import Floats, LeastSquares, cluster_starts
 from offline.inference.randomization import Randomization
+from offline.results.numbers import p_text
 from offline.tables.trial import participant_starts
 
 LEVEL = 0.01  # stricter than usual, since a finding displaces the trial's main result

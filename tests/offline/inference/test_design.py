@@ -4,7 +4,7 @@ import pytest
 from offline import read_trial
 from offline.inference.design import delayed_effects, missing_outcomes, require_randomized, send_rates
 from stepcue.errors import StepcueError
-from tests.offline.inference.trials import randomized
+from tests.offline.inference.trials import answering, randomized
 
 TRIAL = randomized(chances=(0.2, 0.7))
 FREE = (TRIAL["x"] < 0.3).astype(int)
@@ -68,10 +68,6 @@ def test_delayed_effects_are_told_from_a_bandits_answer_to_earlier_sends():
     assert found.found
     assert found.table["low"][0] < -0.3 < found.table["high"][0]
 
-    draws, action, probability = np.random.default_rng(1).random((100, 40)), np.zeros((101, 40), int), []
-    for point in range(100):
-        probability.append(0.8 - 0.6 * action[point])
-        action[point + 1] = draws[point] < probability[-1]
-    trial = trial.assign(probability=np.ravel(probability, "F"), action=action[1:].ravel("F"))
+    trial = answering()
     assert not delayed_effects(trial, (trial["outcome"] + 2 * trial["action"]).to_numpy()).found
     assert delayed_effects(trial[:300], trial["outcome"].to_numpy()[:300]).table.empty

@@ -15,3 +15,12 @@ def randomized(people=30, points=40, chances=(0.5,), seed=0, options=()):
     table |= {"action": action, "outcome": random.normal(size=rows), "x": random.normal(size=rows)}
     table |= {f"probability_{name}": probability * share for name, share in zip(options, shares, strict=False)}
     return pd.DataFrame(table)
+
+
+def answering(people=40, points=100, seed=1):
+    """As `randomized`, under a policy that sends with probability 0.2 after a send, and otherwise 0.8."""
+    draws, action = np.random.default_rng([seed, 1]).random((points, people)), np.zeros((points + 1, people), int)
+    for point in range(points):
+        action[point + 1] = draws[point] < 0.8 - 0.6 * action[point]
+    columns = {"probability": 0.8 - 0.6 * action[:-1].ravel("F"), "action": action[1:].ravel("F")}
+    return randomized(people, points, seed=seed).assign(**columns)

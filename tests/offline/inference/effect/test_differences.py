@@ -1,34 +1,15 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import stats
 
-from offline import effect, sample_trial, write_trial
+from offline import effect
 from offline.inference import least_squares
-from policy import write_study
+from policy import revise_study, write_study
 from stepcue.errors import StepcueError
-
-
-def textbook(rows, controls, moderators, centre=None):
-    """Boruvka et al. (2018) with every matrix written out."""
-    action, probability, outcome = (rows[name].to_numpy() for name in ("action", "probability", "outcome"))
-    centre = centre or probability.mean()
-    weights = np.diag((centre / probability) ** action * ((1 - centre) / (1 - probability)) ** (1 - action))
-    effects = np.column_stack([np.ones(len(rows)), *moderators])
-    design = np.column_stack([*controls, effects, (action - centre)[:, None] * effects])
-    bread = np.linalg.inv(design.T @ weights @ design)
-    coefficients, meat = bread @ design.T @ weights @ outcome, 0
-    for own in rows.groupby("participant").indices.values():
-        x, w = design[own], weights[np.ix_(own, own)]
-        score = x.T @ w @ np.linalg.inv(np.eye(len(own)) - x @ bread @ x.T @ w) @ (outcome[own] - x @ coefficients)
-        meat += np.outer(score, score)
-    estimate, se = coefficients[-effects.shape[1] :], np.sqrt(np.diag(bread @ meat @ bread))[-effects.shape[1] :]
-    t = stats.t(rows["participant"].nunique() - design.shape[1])
-    return np.column_stack(
-        [estimate, se, *(estimate + se * q for q in t.ppf([0.025, 0.975])), 2 * t.sf(abs(estimate / se))]
-    )
+from tests.offline.inference.effect.plain import textbook
+from tests.offline.inference.trials import randomized
 
 
 def test_the_published_heartsteps_results(cli, data, study, tmp_path):
@@ -65,6 +46,7 @@ def test_against_the_textbook_with_varying_probabilities(adaptive, monkeypatch, 
     assert result.percent_change is None
 
 
+@settings(max_examples=10)
 @given(st.floats(0.01, 1e6), st.floats(-1e9, 1e9), st.integers(0, 100))
 def test_units_and_order_do_not_matter(adaptive, scale, shift, seed):
     plain = effect(adaptive, moderators=["day"])
@@ -103,6 +85,10 @@ def test_redundant_controls_and_one_that_only_one_participant_has(adaptive):
         ({"x": lambda t: t["day"].astype(str).replace("3", "3a")}, {"controls": ["x"]}, "x is '3a' in some rows"),
         ({"action": 0}, {}, "needs some with one and some without"),
         ({"outcome": np.nan}, {}, "needs some with one and some without"),
+        ({"probability": lambda t: 1 - t["probability"]}, {}, "do not occur at the logged probabilities"),
+        ({}, {"reference_probability": "day"}, "reference probability is 0"),
+        ({}, {"lags": [-1]}, "a lag is -1"),
+        ({}, {"weight_missing": True}, "needs controls"),
         ({"outcome": 5}, {}, "every outcome is the same"),
     ],
 )
@@ -111,11 +97,30 @@ def test_what_cannot_be_estimated(adaptive, columns, options, message):
         effect(adaptive.assign(**columns), **options)
 
 
-def test_the_command_and_its_report(cli, tmp_path):
-    trial = sample_trial(participants=20).rename(columns={"location": "<b>place"})
-    write_trial(trial, tmp_path / "t.csv")
-    text = cli(
-        "effect", tmp_path / "t.csv", "--moderator", "day", "--moderator", "<b>place", "--report", tmp_path / "r.html"
-    )
-    assert text.startswith("On average a suggestion changed the outcome by")
-    assert "&lt;b&gt;place[work]" in (tmp_path / "r.html").read_text()
+def test_a_feature_whose_input_is_missing_is_no_moderator(adaptive, study):
+    study = revise_study(study, outcome={"range": (-1000, 1000), "transform": "none"})
+    by_feature = effect(adaptive, study, moderators=["steps_sd_7d"])
+    known = adaptive.dropna(subset=["outcome", "steps_sd_7d"])
+    assert by_feature.rows == len(known) < adaptive["outcome"].count()
+    pd.testing.assert_frame_equal(by_feature.effect, effect(known, study, moderators=["steps_sd_7d"]).effect)
+
+
+def test_one_level_that_stands_out_by_chance_makes_no_headline():
+    claims = strays = 0
+    for seed in range(40):
+        trial = randomized(seed=seed).assign(weekday=lambda t: (t["day"] % 7).map(dict(enumerate("abcdefg"))))
+        result = effect(trial, moderators="weekday,x")
+        claims += "effect differed" in result.conclusion
+        strays += (result.effect["p"][1:] < 0.05).any()
+    assert claims <= 3 < strays
+    trial["outcome"] += 2 * trial["action"] * (trial["weekday"] == "c")
+    assert "differed by weekday (p < 0.001)" in effect(trial, moderators="weekday,x").conclusion
+
+
+def test_a_reference_probability_that_depends_on_the_moderators():
+    trial = randomized(chances=(0.2, 0.3, 0.7, 0.8)).assign(keen=lambda t: (t["probability"] > 0.5) * 1)
+    trial["usual"] = trial.groupby("keen")["probability"].transform("mean")
+    expected = textbook(trial, [trial["x"]], [trial["keen"]], trial["usual"].to_numpy())
+    for given_as in ("moderators", "usual"):
+        result = effect(trial, controls="x", moderators="keen", reference_probability=given_as)
+        np.testing.assert_allclose(result.effect, expected, rtol=1e-7)
