@@ -18,6 +18,7 @@ RUN python -m policy.precompile
 
 VOLUME /data
 EXPOSE 8000
+# http.client goes straight to the port, where urllib would obey HTTP_PROXY.
 HEALTHCHECK --interval=30s --timeout=5s --start-period=30s \
-    CMD ["python", "-c", "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8000/readyz', timeout=4)"]
+    CMD ["python", "-c", "import http.client, os; c = http.client.HTTPConnection('127.0.0.1', int(os.getenv('PORT') or 8000), 4); c.request('GET', '/readyz'); raise SystemExit(c.getresponse().status != 200)"]
 CMD ["stepcue", "serve", "--host", "0.0.0.0"]

@@ -10,6 +10,10 @@ services:
       PGPASSWORD: ${POSTGRES_PASSWORD:?choose a password for the database}
       STEPCUE_ADMIN_TOKEN: ${STEPCUE_ADMIN_TOKEN:?choose a long random admin token}
       STEPCUE_DASHBOARD_PASSWORD: ${STEPCUE_DASHBOARD_PASSWORD:-}
+      STEPCUE_RATE_LIMIT: ${STEPCUE_RATE_LIMIT:-}
+      STEPCUE_CORS_ORIGINS: ${STEPCUE_CORS_ORIGINS:-}
+      STEPCUE_ALERT_URL: ${STEPCUE_ALERT_URL:-}
+      STEPCUE_KEEP_ALIVE: ${STEPCUE_KEEP_ALIVE:-}
     volumes:
       - files:/data
     depends_on:

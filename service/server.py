@@ -5,6 +5,7 @@ import logging
 import os
 import shutil
 import socket
+import struct
 import tempfile
 import threading
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from typing import Any
 from gunicorn.app.base import BaseApplication
 
 from service.nightly.schedule import keep_updating
+from service.settings import Settings
 from service.trial.trial import Trial
 from stepcue.errors import StepcueError
 
@@ -21,9 +23,9 @@ MEMORY = "/dev/shm"
 BACKLOG = 2048  # phones come all at once at a slot's time, and gunicorn leaves a listening socket's queue as it is
 # Threads let a worker go on while one request waits for the disk, the database or a slow phone.
 GUNICORN = {
-    "worker_class": "gthread",
+    "worker_class": "service.worker.Worker",
     "threads": 8,
-    "keepalive": 75,  # longer than a proxy's usual 60 s, so that it is the proxy that closes
+    "sendfile": False,  # it would wait for ever on a client that has stopped reading
     "graceful_timeout": 10,
     "loglevel": "warning",
     "control_socket_disable": True,
@@ -53,16 +55,18 @@ def listen(host: str, port: int) -> socket.socket:
         raise StepcueError(f"cannot listen on {host}, port {port}: {error.strerror}") from None
     # gunicorn sets this too late for a connection made during the start, whose every reply would then wait 40 ms.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    # Each connection inherits this limit on a write to a client that has stopped reading. It can be met twice.
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, struct.pack("ll", 2, 0))
     return listener
 
 
 def serve(
     trial: Trial,
     listener: socket.socket,
+    settings: Settings,
     *,
-    admin_token: str,
-    rate_limit: int,
     workers: int,
+    keep_alive: int,
     updates: bool,
     ready: Callable[[], None],
 ) -> None:
@@ -82,16 +86,18 @@ def serve(
             handler.setFormatter(JsonLines())
             log.addHandler(handler)
 
-    def start_updating(worker: Any) -> None:
+    def start_threads(worker: Any) -> None:
+        # A worker that died may have left the traces of an erasure.
+        threading.Thread(target=trial.database.scrub, daemon=True).start()
         if updates:
             threading.Thread(target=keep_updating, args=(trial, shared / "updater.lock"), daemon=True).start()
 
     try:
-        app = create_app(trial, admin_token, rate_limit)
+        app = create_app(trial, settings.provide_admin_token(), settings.rate_limit, settings.cors_origins)
         trial.database.close()
         gc.freeze()  # the workers' collections need never go through what is loaded by now
-        hooks = {"on_starting": log_as_json, "post_worker_init": start_updating, "when_ready": lambda arbiter: ready()}
-        Gunicorn(app, listener, workers, worker_tmp_dir=str(shared), **hooks).run()
+        hooks = {"on_starting": log_as_json, "post_worker_init": start_threads, "when_ready": lambda arbiter: ready()}
+        Gunicorn(app, listener, workers, keepalive=keep_alive, worker_tmp_dir=str(shared), **hooks).run()
     finally:
         if os.getpid() == master:
             shutil.rmtree(shared, ignore_errors=True)

@@ -35,7 +35,12 @@ class Commands(click.Group):
         return list(MODULES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return import_module(MODULES[cmd_name]).command if cmd_name in MODULES else None
+        try:
+            return import_module(MODULES[cmd_name]).command if cmd_name in MODULES else None
+        except ModuleNotFoundError as error:
+            if error.name in ("fcntl", "grp", "pwd"):
+                raise click.ClickException(f"{cmd_name} needs Linux or macOS; on Windows use WSL or Docker") from None
+            raise
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, section in SECTIONS.items():

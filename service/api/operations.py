@@ -1,5 +1,7 @@
 """Routes about the trial and the service as a whole."""
 
+import math
+
 from flask import Response
 from prometheus_client import CONTENT_TYPE_LATEST
 
@@ -7,6 +9,7 @@ from service.api.models import Health, ServedStudy, UpdateRequest, UpdateResult
 from service.api.routing import Call, Reply, Routes
 from service.api.telemetry import render_metrics
 from service.nightly.schedule import update_aside
+from service.storage.waiting import waiting_up_to
 
 route = Routes()
 
@@ -17,7 +20,9 @@ def run_update(call: Call) -> Reply:
 
     The reply comes when it has finished.
     """
-    return 200, update_aside(call.trial, call.body.through)
+    call.trial.database.probe_writing()  # an outage gets its 503 as soon as any other request would
+    with waiting_up_to(math.inf):
+        return 200, update_aside(call.trial, call.body.through)
 
 
 @route("GET", "/v1/study", access="token", replies={200: ServedStudy})
@@ -35,8 +40,8 @@ def check_alive(call: Call) -> Reply:
 
 @route("GET", "/readyz", access="open", replies={200: Health})
 def check_ready(call: Call) -> Reply:
-    """Can it reach the database?"""
-    call.trial.current()
+    """Can it write to the database?"""
+    call.trial.database.probe_writing()
     return 200, {"status": "ok"}
 
 

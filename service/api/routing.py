@@ -10,8 +10,9 @@ from urllib.parse import parse_qsl
 from wsgiref.types import WSGIEnvironment
 
 from flask import Response
+from gunicorn.http.errors import ParseException
 from werkzeug.datastructures import WWWAuthenticate
-from werkzeug.exceptions import RequestEntityTooLarge, TooManyRequests, Unauthorized
+from werkzeug.exceptions import RequestEntityTooLarge, RequestTimeout, TooManyRequests, Unauthorized
 
 from service.api.access import Scope, Service
 from service.api.models import Model, ParticipantPath, PointPath, StudyModel, model_for
@@ -116,8 +117,10 @@ def _read_body(environ: WSGIEnvironment) -> bytes:
     if stated <= MAX_BODY_BYTES:
         try:
             body: bytes = environ["wsgi.input"].read(stated or MAX_BODY_BYTES + 1)  # it ends where the body does
-        except OSError:
-            raise Refusal("the body was cut short") from None
+        except TimeoutError:
+            raise RequestTimeout("the body stopped coming") from None
+        except (OSError, ParseException):
+            raise Refusal("the body was cut short, or its chunks are malformed") from None
         if len(body) <= MAX_BODY_BYTES:
             return body
     raise RequestEntityTooLarge(f"the body is too large; expected at most {MAX_BODY_BYTES} bytes")

@@ -25,7 +25,9 @@ from service.storage.schema import participants, trials
 from service.trial.trial import Trial
 
 _REQUEST_ID = re.compile(r"[\w.-]{1,64}", re.ASCII)
-_METHODS = {"GET", "HEAD", "PUT", "POST", "DELETE", "OPTIONS"}
+# gunicorn goes on to quote the request: its path with a participant's id, or a header with a token.
+_QUOTING = re.compile(r"(Invalid request|Error handling request).*", re.DOTALL)
+_METHODS = {"GET", "HEAD", "PUT", "POST", "PATCH", "DELETE", "OPTIONS"}
 _SECONDS = Histogram(
     "stepcue_request_seconds",
     "Time taken to answer a request",
@@ -68,7 +70,7 @@ class JsonLines(logging.Formatter):
         if record.exc_info and (error := record.exc_info[1]):
             frames = traceback.extract_tb(error.__traceback__)
             facts |= {"error": type(error).__name__, "traceback": [f"{f.filename}:{f.lineno} {f.name}" for f in frames]}
-        return _line(record.levelname.lower(), record.getMessage(), facts)
+        return _line(record.levelname.lower(), _QUOTING.sub(r"\1", record.getMessage()), facts)
 
 
 def _line(level: str, event: str, facts: dict[str, Any]) -> str:

@@ -4,25 +4,34 @@ It allows one writer at a time, and makes the others sleep and try again, which 
 waiting for long. So writers queue on a file lock instead, and the threads of a process share their commits.
 """
 
-import fcntl
+import math
 import os
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from sqlalchemy import URL, Connection, Table
 from sqlalchemy.dialects.sqlite.pysqlite import SQLiteDialect_pysqlite
 
-from service.storage.database import PATIENCE_SECONDS, Database, DatabaseUnavailable
+from service.storage.database import Database
 from service.storage.schema import participants
 from service.storage.statements import Compiled, Entry, Values
+from service.storage.waiting import REQUEST_SECONDS, acquire_within, seconds_left
 from stepcue.files import replacing
 
+try:
+    import fcntl
+except ImportError:  # Windows, where no server runs and SQLite's own locks are enough for a command
+    fcntl = None  # type: ignore[assignment]
+
+LONGEST_WAIT_SECONDS = 60  # for a turn to write, outside a request
+SCRUB_SECONDS = 0.1  # emptying the write-ahead log holds up writers while it waits for readers
 PRAGMAS = """
     PRAGMA synchronous = FULL;
     PRAGMA fullfsync = ON;
@@ -48,7 +57,6 @@ class _Job:
 
 class SQLite(Database):
     BEGIN_READING = "BEGIN"
-    BEGIN_WRITING = "BEGIN IMMEDIATE"
     NUMBERED = SQLiteDialect_pysqlite(paramstyle="qmark")
 
     def __init__(self, path: Path) -> None:
@@ -65,36 +73,39 @@ class SQLite(Database):
     def create(self) -> None:
         """Make the file if there is none, for its owner's eyes only."""
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with self._turn_to_write():
-            if not self.path.exists():
-                self.path.touch(mode=0o600)
-            with self.cursor() as cursor:
-                cursor.execute("PRAGMA journal_mode = WAL").fetchall()
+        if not self.path.exists():
+            self.path.touch(mode=0o600)
+        with self.cursor() as cursor:
+            if cursor.execute("PRAGMA journal_mode").fetchall() != [("wal",)]:
+                with self._locked("write", LONGEST_WAIT_SECONDS):
+                    cursor.execute("PRAGMA journal_mode = WAL").fetchall()
 
-    def append(self, entry: Entry, rows: Sequence[Values]) -> list[bool]:
+    def _append(self, entry: Entry, rows: Sequence[Values]) -> list[bool]:
         if entry not in self._entries:
             dialect = self.NUMBERED
             self._entries[entry] = Compiled(entry.update(), dialect), Compiled(entry.insert(participants), dialect)
         update, insert = self._entries[entry]
         job = _Job(update.sql, insert.sql, [(update.parameters(row), insert.parameters(row)) for row in rows])
+        seconds = _seconds_to_wait()
+        deadline = time.monotonic() + seconds
         with self._change:
             self._waiting.append(job)
-            if not self._change.wait_for(lambda: job.result is not None or not self._committing, PATIENCE_SECONDS):
+            if not self._change.wait_for(lambda: job.result is not None or not self._committing, seconds):
                 self._waiting = [other for other in self._waiting if other is not job]
-                raise DatabaseUnavailable(f"the database {self} is unavailable: another writer holds it")
+                self._trip(outage := self._unavailable("another writer holds it"))
+                raise outage
             if leading := job.result is None:
                 self._committing = True
         if leading:
-            self._commit_all_waiting()
+            self._commit_all_waiting(deadline)
         if not isinstance(job.result, list):
             raise job.result or RuntimeError("a commit ended without a result")
         return job.result
 
-    def _commit_all_waiting(self) -> None:
+    def _commit_all_waiting(self, deadline: float) -> None:
         jobs: list[_Job] = []
         try:
-            with self._turn_to_write(), self.cursor() as cursor:
-                cursor.execute(self.BEGIN_WRITING)
+            with self.cursor() as cursor, self._turn_to_write(cursor.connection, deadline):
                 with self._change:
                     jobs, self._waiting = self._waiting, []
                 results = [job.run(cursor) for job in jobs]
@@ -121,11 +132,7 @@ class SQLite(Database):
             connection.exec_driver_sql(sql, list(zip(*columns, strict=True)))
 
     def exclusively(self) -> AbstractContextManager[None]:
-        return self._locked("update")
-
-    def scrub(self) -> None:
-        with self._turn_to_write(), self.cursor() as cursor:
-            cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+        return self._locked("update", math.inf)
 
     def back_up(self, path: Path) -> None:
         """Copy the database as it is at one moment to a file that needs no others, while writers carry on."""
@@ -142,7 +149,7 @@ class SQLite(Database):
     def _connect(self) -> sqlite3.Connection:
         uri = f"{self.path.as_uri()}?mode=rw"
         connection = sqlite3.connect(
-            uri, timeout=PATIENCE_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+            uri, timeout=REQUEST_SECONDS, isolation_level=None, check_same_thread=False, uri=True
         )
         try:
             connection.executescript(PRAGMAS)
@@ -151,14 +158,63 @@ class SQLite(Database):
             raise sqlite3.OperationalError(*error.args) from error
         return connection
 
-    def _turn_to_write(self) -> AbstractContextManager[None]:
-        return self._locked("write")
+    def _try_to_scrub(self) -> bool:
+        """Empty the write-ahead log, which holds the pages as they were before a deletion."""
+        with (
+            self.cursor() as cursor,
+            self._locked("write", _seconds_to_wait()),
+            _busy_timeout(cursor.connection, SCRUB_SECONDS),
+        ):
+            [(busy, _, _)] = cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+        return not busy
 
     @contextmanager
-    def _locked(self, name: str) -> Iterator[None]:
-        descriptor = os.open(f"{self.path}-{name}.lock", os.O_CREAT | os.O_RDONLY, 0o644)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
+    def _transaction(self, connection: Connection) -> Iterator[None]:
+        driver: Any = connection.connection.driver_connection
+        with self._turn_to_write(driver, time.monotonic() + _seconds_to_wait()), connection.begin():
             yield
-        finally:
-            os.close(descriptor)
+
+    @contextmanager
+    def _turn_to_write(self, connection: sqlite3.Connection, deadline: float) -> Iterator[None]:
+        """Queue behind Stepcue's other writers and then behind any other program, and begin a transaction."""
+        with self._locked("write", deadline - time.monotonic()):
+            if abs((left := deadline - time.monotonic()) - REQUEST_SECONDS) < 0.25:  # as the connection is set
+                connection.execute("BEGIN IMMEDIATE")
+            else:
+                with _busy_timeout(connection, left):
+                    connection.execute("BEGIN IMMEDIATE")
+            yield
+
+    @contextmanager
+    def _locked(self, name: str, seconds: float) -> Iterator[None]:
+        path = f"{self.path}-{name}.lock"
+        try:
+            lock = _lock(path, wait=False) or acquire_within(seconds, lambda: _lock(path))
+        except TimeoutError:
+            raise sqlite3.OperationalError(f"another process holds {path}") from None
+        with lock:
+            yield
+
+
+def _lock(path: str, wait: bool = True) -> Any:
+    """An open file, whose closing frees the lock. None if it is taken and one will not `wait`."""
+    file: BinaryIO = os.fdopen(os.open(path, os.O_CREAT | os.O_RDONLY, 0o644), "rb", buffering=0)
+    with suppress(BlockingIOError):
+        if fcntl:
+            fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        return file
+    file.close()
+    return None
+
+
+def _seconds_to_wait() -> float:
+    return min(seconds_left(), LONGEST_WAIT_SECONDS)
+
+
+@contextmanager
+def _busy_timeout(connection: sqlite3.Connection, seconds: float) -> Iterator[None]:
+    connection.execute(f"PRAGMA busy_timeout = {1000 * seconds:.0f}").fetchall()
+    try:
+        yield
+    finally:
+        connection.execute(f"PRAGMA busy_timeout = {1000 * REQUEST_SECONDS:.0f}").fetchall()

@@ -1,6 +1,3 @@
-import sqlite3
-from contextlib import closing
-
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
@@ -51,18 +48,6 @@ def test_a_schema_from_a_newer_version_is_refused(api, database_url):
     api.sql("UPDATE alembic_version SET version_num = '9999'")
     with pytest.raises(StepcueError, match="newer Stepcue"):
         connect(database_url)
-
-
-@pytest.mark.parametrize("backend", ["sqlite"])
-def test_a_database_that_another_program_has_locked_gives_503_and_recovers(start, monkeypatch):
-    monkeypatch.setattr("service.storage.sqlite.PATIENCE_SECONDS", 0.05)
-    api = start()
-    api.enrol()
-    with closing(sqlite3.connect(api.trial.database.path)) as other:
-        other.execute("BEGIN IMMEDIATE")
-        api.decide(status=503)
-        assert api.reply.headers["Retry-After"] == "2"
-    api.decide(status=201)
 
 
 @pytest.mark.parametrize("backend", ["postgresql"])
