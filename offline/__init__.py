@@ -5,6 +5,7 @@ from typing import Any
 
 _HOMES = {
     "read_trial": "tables.trial",
+    "as_trial": "tables.trial",
     "write_trial": "tables.trial",
     "import_heartsteps": "tables.heartsteps",
     "sample_trial": "tables.sample",

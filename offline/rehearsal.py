@@ -22,6 +22,7 @@ from offline.results.result import Result
 from offline.tables.features import source_matrix
 from offline.tables.trial import as_trial
 from policy import Study
+from policy.study_file import study_from_keys
 from stepcue.errors import StepcueError
 from stepcue.progress import progress
 
@@ -121,7 +122,7 @@ class _Server:
     def study(self) -> Study:
         try:
             served = self.send("GET", "/v1/study").json()
-            rehearsal, study = served["rehearsal"], Study.model_validate(served["study"])
+            rehearsal, study = served["rehearsal"], study_from_keys(served["study"], "the server's study")
         except (JSONDecodeError, KeyError, TypeError, ValidationError):
             raise StepcueError(f"{self.client.base_url} is not a Stepcue server of this version") from None
         if not rehearsal:

@@ -34,6 +34,4 @@ def command(
     as_json: bool,
 ) -> None:
     """Convert SUGGESTIONS, the suggestions.csv of github.com/klasnja/HeartStepsV1, to a trial table."""
-    if out.exists() and any(source and out.samefile(source) for source in (suggestions, steps)):
-        raise click.BadParameter(f"{out} is one of the files to convert", param_hint="--out")
     save_trial(import_heartsteps(suggestions, steps, treatment=treatment, all_available=all_available), out, as_json)

@@ -8,7 +8,6 @@ from offline.tables.writing import write_frame
 from offline.thinning.draws import read_draws
 from offline.thinning.kernels import PROFILES
 from offline.thinning.summary import thin_draws
-from stepcue.errors import StepcueError
 from stepcue.options import EXISTING_FILE, comma_separated
 from stepcue.output import json_option
 
@@ -45,8 +44,6 @@ def command(
     Reports their maximum mean discrepancy (MMD) from the whole table, beside that of keeping every (n/K)th row.
     Text, row numbers and a sampler's bookkeeping columns are written out but not compared.
     """
-    if any(path and path.exists() and path.samefile(points) for path in (out, report)):
-        raise StepcueError(f"writing to {points} would replace the input; expected another file")
     draws = read_draws(points, only or (), ignore or ())
     result = thin_draws(
         draws, size, kernel=kernel, bandwidth=bandwidth, standardize=standardize, exact_mmd=exact_mmd, seed=seed

@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NoReturn
 
@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from offline.tables.description import describe
 from stepcue.errors import StepcueError
 from stepcue.output import counted
 
@@ -26,6 +27,7 @@ _PROOF = {
 _GROUPED = {mark: rf"^[-+]?[1-9]\d{{0,2}}([{other} '’]\d{{3}})+([{mark}]\d*)?$" for mark, other in (".,", ",.")}
 _PLAIN = {mark: rf"^[-+]?(\d+[{mark}]?\d*|[{mark}]\d+)(e[-+]?\d+)?$" for mark in ".,"}
 _BLOCK = 10_000
+UNCALCULATED = "a formula that was never calculated"  # stands in such a cell of a workbook
 
 
 def folded(text: str) -> str:
@@ -50,24 +52,46 @@ class Cells:
 
     `place` turns a row's position in `frame` into words such as "line 214". `usual_mark` is the decimal mark to take
     where no number shows which is meant; without one, a number such as 1.234 is then refused.
+
+    `labels` and `value_labels` are the file's own words for a column and for its codes. `headers` has the file's name
+    for each column that was renamed, and `notes` gathers what was taken for what. `uncalculated` has the
+    `header_key` of each column with a cell that is `UNCALCULATED`.
     """
 
     frame: pd.DataFrame
     source: str
     place: Callable[[int], str]
     usual_mark: str | None = "."
+    labels: dict[str, str] = field(default_factory=dict)
+    value_labels: dict[str, dict[str, str]] = field(default_factory=dict)
+    headers: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    uncalculated: set[str] = field(default_factory=set)
     _adopted: list[str] = field(default_factory=list)  # so that a column nobody asked for cannot sway the decimal mark
 
     @classmethod
     def of(cls, frame: pd.DataFrame, source: str) -> "Cells":
         if not isinstance(frame, pd.DataFrame):
             raise StepcueError(f"{source} is a {type(frame).__name__}; expected a DataFrame")
-        return cls(frame.reset_index(drop=True), source, lambda row: f"row {frame.index[row]}")
+        known, bare = describe(frame), frame.reset_index(drop=True)
+        bare.attrs = {}  # pandas copies them at every step
+        return cls(bare, source, lambda row: f"row {frame.index[row]}", labels=known.labels, headers=known.headers)
+
+    def take(self, rows: NDArray[np.intp]) -> "Cells":
+        """Some of the rows, which still know where they came from."""
+        frame = self.frame.take(rows).reset_index(drop=True)
+        part = replace(self, frame=frame, place=lambda row: self.place(rows[row]))
+        vars(part)["_mark"] = self._mark
+        return part
 
     def find(self, name: str) -> str | None:
-        """The header that spells `name`, exactly if one does, else in another case or with other punctuation."""
+        """The header that spells `name`, exactly if one does, else in another case or with other punctuation.
+
+        A column that was renamed answers to its old header too.
+        """
         headers = self.frame.columns.tolist()
         found = [h for h in headers if h == name] or [h for h in headers if header_key(h) == header_key(name)]
+        found = found or [h for h, old in self.headers.items() if h in headers and header_key(old) == header_key(name)]
         if len(found) > 1:
             raise StepcueError(f"{self.source} has {len(found)} columns named {name}; expected one")
         return found[0] if found else None
@@ -82,6 +106,9 @@ class Cells:
         displaced = [name for name in names.values() if name in self.frame and name not in names]
         if any(header != name for header, name in names.items()):
             self.frame = self.frame.drop(columns=displaced).rename(columns=names)
+            self.labels, self.value_labels = _renamed(self.labels, names), _renamed(self.value_labels, names)
+            renamed = {name: str(header) for header, name in names.items() if header_key(header) != header_key(name)}
+            self.headers = self.headers | renamed
 
     def keep_only(self, names: Iterable[str]) -> None:
         keys = set(map(header_key, names))
@@ -109,15 +136,27 @@ class Cells:
             cell = self.frame[name].iloc[row]
             shown = "empty" if pd.isna(cell) or not str(cell).strip() else spelled(cell)[:80]
             more = f" ({counted(others, 'more row')} like it)" if others else ""
-            self.fail(row, f"{name} is {shown if shown.isprintable() else repr(shown)}; expected {expected}{more}")
+            shown = shown if shown.isprintable() else repr(shown)
+            self.fail(row, f"{self.headers.get(name, name)} is {shown}; expected {expected}{more}")
+
+    def is_calculated(self, name: str) -> bool:
+        """False for a column of a workbook in which some formulas have no stored value."""
+        return header_key(self.headers.get(name, name)) not in self.uncalculated
+
+    def require_calculated(self, name: str) -> None:
+        if not self.is_calculated(name):
+            uncalculated = self.frame[name].eq(UNCALCULATED).fillna(False).to_numpy(bool)
+            self.refuse(uncalculated, name, "its value; open the workbook in a spreadsheet and save it again")
 
     def categories(self, name: str) -> tuple[NDArray[np.intp], list[str]]:
         """A column as each row's index into a list of trimmed texts, which may repeat. An empty cell is ''."""
+        self.require_calculated(name)
         codes, values = pd.factorize(self.frame[name], use_na_sentinel=False)
         return codes, ["" if pd.isna(value) else spelled(value) for value in values.tolist()]
 
     def numbers(self, name: str) -> NDArray[np.float64]:
         """A column as finite numbers, with NaN where it is missing. True and false are 1 and 0."""
+        self.require_calculated(name)
         values, wrong = self._parse(self.frame[name])
         if wrong.any():
             example = {".": "1234.5", ",": "1234,5", None: "1234 or 1.2340: 1.234 and 1,234 could be either"}
@@ -125,11 +164,26 @@ class Cells:
         self.refuse(np.isinf(values), name, "a finite number")
         return values
 
-    def guessed(self, name: str, *, strict: bool = False) -> Any:
-        """A column of no declared kind: numbers if every cell reads as one, else text. Codes like 007 stay text.
+    def whole_numbers(self, name: str, low: int, high: Any) -> NDArray[np.int64]:
+        """A column with no gaps, from `low` to `high`. That may be an array with a limit for each row."""
+        if (column := self.frame[name]).dtype == np.int64 and low <= column.min() and column.max() <= np.min(high):
+            return np.asarray(column)  # a checked table is checked again without a copy
+        values = self.numbers(name)
+        wrong = (values < low) | (values > high) | (values != np.rint(values))
+        limit = high[wrong.argmax()] if np.ndim(high) else high
+        self.refuse(wrong, name, "0 or 1" if (low, limit) == (0, 1) else f"a whole number from {low} to {limit:,}")
+        return values.astype(np.int64)
 
-        If `strict`, a little text among numbers is an error.
-        """
+    def translate(self, name: str, words: Mapping[str, int | None]) -> None:
+        """Put numbers, or gaps, in place of the cells that are among these `words`, in any letter case."""
+        if not pd.api.types.is_numeric_dtype(self.frame[name].dtype):
+            codes, texts = self.categories(name)
+            if any(folded(text) in words for text in texts):
+                meanings = [words.get(folded(text), text) for text in texts]
+                self.frame[name] = pd.array([None if m in (None, "") else str(m) for m in meanings], "str").take(codes)
+
+    def guessed(self, name: str) -> Any:
+        """A column of no declared kind: numbers if every cell reads as one, else text. Codes like 007 stay text."""
         column = self.frame[name]
         if column.dtype != pd.ArrowDtype(pa.string()):  # not text from a file: it has its type already
             return column.array
@@ -138,8 +192,6 @@ class Cells:
         codes_like_007 = pc.match_substring_regex(pa.array(start), r"^(0\d|\d{16,}$)")
         if wrong.sum() <= 0.2 * np.isfinite(values).sum() and not pc.any(codes_like_007).as_py():
             values, wrong = self._parse(column) if len(column) > _BLOCK else (values, wrong)
-            if strict and (wrong.any() or np.isinf(values).any()):
-                self.numbers(name)  # which names the cell
             if not wrong.any():
                 whole = (np.abs(values) < 2**53).all() and (values == np.rint(values)).all()
                 return values.astype(np.int64) if whole else values
@@ -185,6 +237,12 @@ def spelled(value: object) -> str:
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     return unicodedata.normalize("NFC", str(value).strip())
+
+
+def _renamed(by_header: dict[str, Any], names: dict[str, str]) -> dict[str, Any]:
+    """A column that gave up its name to another loses its entry."""
+    displaced = set(names.values()).difference(names)
+    return {names.get(header, header): value for header, value in by_header.items() if header not in displaced}
 
 
 def _arrow_text(column: pd.Series) -> Any:

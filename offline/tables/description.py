@@ -14,20 +14,23 @@ _KEY = "stepcue"
 class Description:
     """It travels in a DataFrame's `attrs`, and so stays with a slice of the rows.
 
-    `file`, `bytes` and `sha256` are those of the file that was read, if one was. `notes` say what was taken for what.
-    `options` are in the order of their actions, and are empty for a yes-or-no. `labels` are the file's own, by column.
-    `headers` has the file's header for each column that was renamed.
+    `file` is the name of the file that was read, if one was, and `notes` say what was taken for what. `components` has
+    the options of each, where the table has several. `component` and `options` are those of a table of one; options
+    are in the order of their actions, and a yes-or-no has none. `labels` are the file's own, and `headers` its own
+    names of the columns that were renamed. `categories` are the columns whose numbers are only codes. `counted` has
+    `day` or `slot` where nothing but the order of the rows gave it.
     """
 
     file: str | None = None
-    bytes: int | None = None
-    sha256: str | None = None
     notes: tuple[str, ...] = ()
+    components: dict[str, list[str]] = field(default_factory=dict)
     component: str | None = None
     options: tuple[str, ...] = ()
     arms: tuple[str, ...] = ()
     labels: dict[str, str] = field(default_factory=dict)
     headers: dict[str, str] = field(default_factory=dict)
+    categories: tuple[str, ...] = ()
+    counted: tuple[str, ...] = ()
 
     def noting(self, *notes: str) -> "Description":
         """With these notes too. A table is checked more than once, and a note is given only once."""
@@ -36,8 +39,9 @@ class Description:
 
 def describe(trial: pd.DataFrame) -> Description:
     """The description of a table. One that was never checked has an empty one."""
-    stored: dict[str, Any] = trial.attrs.get(_KEY, {})
-    return Description(**{name: tuple(value) if isinstance(value, list) else value for name, value in stored.items()})
+    stored = trial.attrs.get(_KEY, {})  # from Parquet, its tuples come back as lists
+    keys: dict[str, Any] = {name: tuple(value) if isinstance(value, list) else value for name, value in stored.items()}
+    return Description(**keys)
 
 
 def is_described(trial: pd.DataFrame) -> bool:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from offline.tables.description import describe
 from policy.features import Features
 from policy.study import Study
 from stepcue.errors import StepcueError
@@ -19,14 +20,14 @@ def source_matrix(trial: pd.DataFrame, study: Study, terms: Iterable[str] | None
     `trial` must have been checked against `study`. Only the sources behind `terms` (by default, every feature) are
     needed, and the rest are left missing.
     """
-    inputs = {study.features[t].input: t for t in (study.features if terms is None else terms) if t in study.features}
+    needed = Features(study).needs(study.features if terms is None else terms)
     sources = np.full((len(trial), len(study.sources)), np.nan)
     for index, (name, source) in enumerate(study.sources.items()):
-        if name not in inputs:
+        if name not in needed:
             continue
-        if name not in trial:
+        if name not in trial or name in describe(trial).counted:
             raise StepcueError(
-                f"the trial has no column {name}, which the study {study.name!r} needs for its feature {inputs[name]}; "
+                f"the trial has no column {name}, which the study {study.name!r} needs for its feature {needed[name]}; "
                 f"give the trial's own study file with --study, or --column {name}=HEADER"
             )
         if source.levels:
@@ -53,6 +54,6 @@ def feature_table(
         values[rows] = features.compute(source_matrix(trial.iloc[rows], study, names))[:, chosen]
     if missing != 0:
         for index, name in enumerate(names):
-            if name in study.features:
-                values[trial[study.features[name].input].isna().to_numpy(), index] = missing
+            for source in features.needs([name]):
+                values[trial[source].isna().to_numpy(), index] = missing
     return pd.DataFrame(values, trial.index, names, copy=False)

@@ -1,4 +1,4 @@
-"""Finding the table in a CSV, TSV, Parquet or xlsx file, whatever stands above or around it."""
+"""Finding the table in a file of any of the formats that are read, whatever stands above or around it."""
 
 import csv
 import io
@@ -15,47 +15,26 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-import python_calamine
 
-from offline.tables.cells import Cells, header_key
+from offline.tables.cells import UNCALCULATED, Cells, header_key
+from offline.tables.statistical import READERS
 from stepcue.errors import StepcueError
 from stepcue.files import read_text
-from stepcue.progress import progress
 from stepcue.tables import FORMULA_START
 
 Rows = Sequence[Sequence[str | None]]
 
 HEADER_WITHIN = 200  # rows
 MAX_COLUMNS = 20_000
-MAX_XLSX_BYTES = 2 << 30  # unpacked; a full sheet of a trial table takes about a quarter of this
 _COMMENT = re.compile(r"#(\s|$|.*[:=])")
-
-
-def read_table(path: str | Path, *, text: Collection[str] = ()) -> pd.DataFrame:
-    """Read any table from a CSV, TSV, Parquet or xlsx file.
-
-    A column comes as numbers or as text; a stray word among numbers is an error. Those named in `text` stay text.
-    Columns without a header, such as R's row names, are left out.
-    """
-    with progress(f"Reading {path}"):
-        cells = read_cells(path)
-        cells.require(cells.frame.columns[cells.frame.columns.duplicated()])  # refuses a header that stands twice
-        kept = {header_key(name) for name in text}
-        return pd.DataFrame(
-            {
-                name: column.astype("str") if header_key(name) in kept else cells.guessed(name, strict=True)
-                for name, column in cells.frame.items()
-            },
-            copy=False,
-        )
 
 
 def read_cells(path: str | Path, expected: Collection[str] = ()) -> Cells:
     """Read a table's cells. The `expected` headers tell its header row from titles, and its sheet from notes."""
     path, keys = Path(path), {header_key(name) for name in expected}
-    reader = {".parquet": _read_parquet, ".xlsx": _read_xlsx}.get(path.suffix.lower(), _read_delimited)
+    readers = {".parquet": _read_parquet, ".xlsx": _read_xlsx, **READERS}
     try:
-        cells = reader(path, keys)
+        cells = readers.get(path.suffix.lower(), _read_delimited)(path, keys)
     except (pa.ArrowException, csv.Error, zipfile.BadZipFile) as error:
         raise StepcueError(f"cannot read {path}: {error}") from None
     if cells.frame.empty:
@@ -73,30 +52,17 @@ def _read_parquet(path: Path, keys: set[str]) -> Cells:
 
 
 def _read_xlsx(path: Path, keys: set[str]) -> Cells:
-    with zipfile.ZipFile(path) as archive:
-        if sum(member.file_size for member in archive.infolist()) > MAX_XLSX_BYTES:
-            raise StepcueError(f"{path} unpacks to over {MAX_XLSX_BYTES >> 30} GB; save it as CSV or Parquet")
-    try:
-        with python_calamine.CalamineWorkbook.from_path(path) as book:
-            sheets = [
-                book.get_sheet_by_name(name, load_merged_cells=False).to_python(
-                    skip_empty_area=False, preserve_errors=True
-                )
-                for name in book.sheet_names
-            ]
-    except python_calamine.CalamineError as error:
-        raise StepcueError(f"cannot read {path}: {error}") from None
-    tops = [[list(map(_cell_text, row)) for row in rows[:HEADER_WITHIN]] for rows in sheets]
-    sheet, first, names = _find_header(tops, keys, path)
-    columns = [pa.array(map(_cell_text, column), pa.string()) for column in zip(*sheets[sheet][first:], strict=True)]
+    from offline.tables.workbooks import cell_text, mark_uncalculated, read_sheets
+
+    sheets = read_sheets(path)
+    tops = [[list(map(cell_text, row)) for row in rows[:HEADER_WITHIN]] for rows in sheets.values()]
+    choice, first, names = _find_header(tops, keys, path)
+    title, rows = list(sheets.items())[choice]
+    marked = mark_uncalculated(path, title, rows)
+    columns = [pa.array(map(cell_text, column), pa.string()) for column in zip(*rows[first:], strict=True)]
     frame, kept = _tidied(pa.table(columns, names) if columns else pa.table({}))
-    return Cells(frame, str(path), lambda row: f"row {first + kept[row] + 1}")
-
-
-def _cell_text(cell: object) -> str | None:
-    if isinstance(cell, float):
-        return str(cell).removesuffix(".0")
-    return str(cell.value if isinstance(cell, python_calamine.CellError) else cell) or None
+    uncalculated = {header_key(name) for name, column in frame.items() if marked and column.eq(UNCALCULATED).any()}
+    return Cells(frame, str(path), lambda row: f"row {first + kept[row] + 1}", uncalculated=uncalculated)
 
 
 def _read_delimited(path: Path, keys: set[str]) -> Cells:
@@ -137,7 +103,8 @@ def _read_delimited(path: Path, keys: set[str]) -> Cells:
                 problem = f"expected {len(names)} cells, as in the header, and found {len(row)}"
                 raise StepcueError(f"{path}, line {line}: {problem}") from None
         raise
-    frame, kept = _tidied(pa.table(list(map(_unescaped, table.columns)), names))
+    # Stan's comments among its draws may happen to be as wide as a row. In a trial's table such a cell is an id.
+    frame, kept = _tidied(pa.table(list(map(_unescaped, table.columns)), names), comments=not keys)
     usual_mark = None if delimiter == ";" else "."
     cells = Cells(frame, str(path), lambda row: f"line {next(islice(body(), kept[row], None))[0]}", usual_mark)
     if b'"' in content and content.count(b"\n", start) != table.num_rows:
@@ -228,12 +195,17 @@ def _is_total(column: Any) -> bool:
     return header_key(last) in ("total", "totals", "grandtotal") and column.index(last).as_py() == len(column) - 1
 
 
-def _tidied(table: Any) -> tuple[pd.DataFrame, Sequence[int]]:
-    """Leave out unnamed columns, empty rows and a last row of totals. Also gives the rows that were kept."""
+def _tidied(table: Any, *, comments: bool = False) -> tuple[pd.DataFrame, Sequence[int]]:
+    """Leave out unnamed columns, empty rows, any `comments` and a last row of totals. Also gives the rows kept."""
+    wanted = np.ones(table.num_rows, bool)
+    if comments and pc.any(pc.starts_with(table[0], "#")).as_py():
+        wanted = ~pc.match_substring_regex(table[0], f"^{_COMMENT.pattern}").fill_null(False).to_numpy()
     table = table.select([number for number, name in enumerate(table.column_names) if name not in ("", "Unnamed: 0")])
-    kept: Any = range(table.num_rows)
     if all(column.null_count for column in table.columns) and table.num_columns:
-        kept = np.flatnonzero(np.any([column.is_valid().to_numpy() for column in table.columns], axis=0))
+        wanted &= np.any([column.is_valid().to_numpy() for column in table.columns], axis=0)
+    kept: Any = range(table.num_rows)
+    if not wanted.all():
+        kept = np.flatnonzero(wanted)
         table = table.take(kept)
     if table.num_columns and table.num_rows > 1 and _is_total(table[0]):
         table = table[:-1]

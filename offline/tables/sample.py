@@ -6,14 +6,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from offline.tables.description import Description, described
 from offline.tables.features import feature_table
-from offline.tables.trial import COLUMNS, MAX_DAY
-from policy import Study, load_study
-from policy.study import LOG_OFFSET, Feature, Input, Transform
+from offline.tables.history import histories
+from offline.tables.sample_values import Floats, sample_inputs, sample_outcomes
+from offline.tables.timing import MAX_DAY
+from offline.tables.trial import as_trial
+from policy import Component, Study, load_study
+from policy.allocation import is_capped
+from policy.features import Features, transform_outcome
+from policy.study.component import NO_PRIOR
 from stepcue.errors import StepcueError
 from stepcue.progress import progress
-
-Floats = NDArray[np.float64]
 
 MAX_ROWS = 50_000_000
 AVAILABLE = 0.8
@@ -21,14 +25,18 @@ PROBABILITY = 0.6
 MISSING_OUTCOMES = 0.02
 # The SD of a participant's own baseline and own effect, as shares of the noise's SD.
 OWN_BASELINE, OWN_EFFECT = 0.15, 0.04
+# For a study with no prior: the rate of a binary outcome, the mean of a count, and the effect in SDs of the noise.
+RATE, COUNT, EFFECT = 0.3, 3.0, 0.15
+ROUNDS = 8  # of working out outcomes from their own history, and that history from the outcomes
 
 
 def sample_trial(study: Study | None = None, *, participants: int = 37, days: int = 42, seed: int = 0) -> pd.DataFrame:
     """Generate a micro-randomized trial of made-up participants, named ``sim1``, ``sim2`` and so on.
 
     Inputs follow the scales of the study's features, and the true coefficients are its prior means: for the built-in
-    study, those of HeartSteps V1. Each participant has a baseline and an effect of their own around these. Four points
-    in five are available, and are randomized with probability 0.6, or as near as the study's limits allow.
+    study, those of HeartSteps V1. Where it has no prior, a send adds 0.15 SDs. Each participant has a baseline and an
+    effect of their own around these. Four points in five are available, and are randomized with the study's fixed
+    probabilities, or else with 0.6 or as near as its limits allow. Arms, warm-up and caps hold.
 
     Examples
     --------
@@ -37,8 +45,7 @@ def sample_trial(study: Study | None = None, *, participants: int = 37, days: in
     (150, 'sim3')
     """
     study = study or load_study()
-    shape = (participants, days, study.slots_per_day)
-    rows = participants * days * study.slots_per_day
+    rows = participants * days * sum(keys.slots_per_day for keys in study.components.values())
     if participants < 1 or not 1 <= days <= MAX_DAY or rows > MAX_ROWS:
         raise StepcueError(
             f"{participants:,} participants over {days:,} days; expected at least one of each, "
@@ -46,92 +53,120 @@ def sample_trial(study: Study | None = None, *, participants: int = 37, days: in
         )
     rng = np.random.default_rng(seed)
     with progress("Generating the trial"):
-        person, day, slot = np.indices(shape).reshape(3, -1)
-        ids = pd.array([f"sim{number + 1}" for number in range(participants)], dtype="str")
-        table: dict[str, Any] = {"participant": ids.take(person), "day": day, "slot": slot + 1}
-        table["available"] = (rng.random(rows) < AVAILABLE).astype(np.int64)
-        table["probability"] = table["available"] * np.clip(PROBABILITY, *study.policy.clip)
-        table["action"] = (rng.random(rows) < table["probability"]).astype(np.int64)
-        for name, source in study.inputs.items():
-            features = [feature for feature in study.features.values() if feature.input == name]
-            table[name] = (
-                _levels(source, features, rows, rng) if source.levels else _input(source, features, shape, rng)
-            )
-        _keep_heartsteps_calendar(table, shape)
-        table["outcome"] = _outcomes(pd.DataFrame(table, copy=False), study, person, rng)
-    return pd.DataFrame({name: table[name] for name in (*COLUMNS, *study.inputs)}, copy=False)
+        arms = _arms(study, participants, rng)
+        parts = [_randomized(study.focus(name), arms, days, rng) for name in study.names]
+        trial = described(pd.concat(parts, ignore_index=True), Description())
+        if len(parts) > 1 or study.options:
+            trial = as_trial(trial, study)
+        _add_outcomes(trial, study, rng)
+    return trial
 
 
-def _levels(source: Input, features: list[Feature], rows: int, rng: np.random.Generator) -> Any:
-    """A standardized indicator's mean is its level's share. The other levels share what is left."""
-    known = {feature.equals: feature.mean for feature in features if 0 < feature.mean < 1}
-    levels = source.levels or ()
-    rest = max(1 - sum(known.values()), 0.05) / max(len(levels) - len(known), 1)
-    shares = np.array([known.get(level, rest) for level in levels])
-    return pd.array(levels, dtype="str").take(rng.choice(len(levels), rows, p=shares / shares.sum()))
+def _arms(study: Study, participants: int, rng: np.random.Generator) -> NDArray[np.intp]:
+    """Each participant's index into the arms, drawn in permuted blocks."""
+    if not study.arms:
+        return np.zeros(participants, np.intp)
+    block = np.repeat(np.arange(len(study.arms)), [arm.share for arm in study.arms.values()])
+    return np.asarray(rng.permuted(np.tile(block, (participants // len(block) + 1, 1)), axis=1).ravel()[:participants])
 
 
-def _input(source: Input, features: list[Feature], shape: tuple[int, int, int], rng: np.random.Generator) -> Floats:
-    limits = source.range or (0, 1)
-    scale = next((feature for feature in features if (feature.mean, feature.sd) != (0, 1)), None)
-    if scale is None:
-        values = rng.uniform(limits[0], limits[1], shape).ravel()
-        return np.rint(values) if limits == (0, 1) else _recorded(values, limits)
-    own = rng.normal(0, 0.3 * scale.sd, (shape[0], 1, 1))
-    mean = np.broadcast_to(scale.mean + own, shape).ravel()
-    return _recorded(_draw(mean, 0.95 * scale.sd, scale.transform, limits, rng), limits)
+def _randomized(study: Study, arms: NDArray[np.intp], days: int, rng: np.random.Generator) -> pd.DataFrame:
+    """One component's rows, with no outcomes yet."""
+    shape = (len(arms), days, study.slots_per_day)
+    person, day, slot = np.indices(shape).reshape(3, -1)
+    available = rng.random(len(day)) < AVAILABLE
+    by_arm = np.array([_chances(view, days) for view in [*map(study.in_arm, study.arms)] or [study]])
+    chances, draws = by_arm[arms[person], day], rng.random(len(day))
+    if study.policy.cap:
+        available &= ~_capped(study, (available & (draws < chances.sum(axis=1))).reshape(shape)).ravel()
+    chances *= available[:, None]
+    action = Component(study).actions(chances, draws)
+
+    ids = pd.array([f"sim{number + 1}" for number in range(len(arms))], dtype="str")
+    table: dict[str, Any] = {"participant": ids.take(person), "day": day, "slot": slot + 1}
+    table |= {"available": available.astype(np.int64), "probability": chances.sum(axis=1), "action": action}
+    table["outcome"] = np.full(len(day), np.nan)
+    table |= {f"probability_{option}": chances[:, index] for index, option in enumerate(study.options)}
+    if len(study.names) > 1:
+        table["component"] = study.component
+    if study.arms:
+        table["arm"] = pd.array(list(study.arms), dtype="str").take(arms[person])
+    return pd.DataFrame(table | sample_inputs(study, shape, rng), copy=False)
 
 
-def _keep_heartsteps_calendar(table: dict[str, Any], shape: tuple[int, int, int]) -> None:
-    """Two inputs of HeartSteps have a rhythm that a study file does not record."""
-    if isinstance(steps := table.get("steps_yesterday"), np.ndarray):
-        table["steps_yesterday"] = np.repeat(steps[:: shape[2]], shape[2])
-    if isinstance(spread := table.get("steps_sd_7d"), np.ndarray) and shape[1] > 14:
-        spread[table["day"] < 7] = np.nan
+def _chances(study: Study, days: int) -> Floats:
+    """Each option's probability on each day."""
+    policy, count = study.policy, study.option_count
+    budget = policy.allocation.per_day and policy.allocation.per_day / (AVAILABLE * study.slots_per_day)
+    total = np.clip(budget or PROBABILITY, *policy.clip)
+    chances = np.tile(np.array(policy.allocation.probabilities or [total / count] * count, float), (days, 1))
+    if policy.warm_up:
+        chances[: policy.warm_up.days] = Component(study).fallback_chances(0)
+    return chances
 
 
-def _outcomes(trial: pd.DataFrame, study: Study, person: NDArray[np.intp], rng: np.random.Generator) -> Floats:
-    noise = study.policy.noise_variance**0.5
-    baseline, effect = (
-        feature_table(trial, study, terms).to_numpy() @ [prior.mean for prior in terms.values()]
-        + rng.normal(0, own * noise, person[-1] + 1)[person]
-        for terms, own in ((study.prior.baseline, OWN_BASELINE), (study.prior.effect, OWN_EFFECT))
-    )
-    mean = baseline + trial["action"].to_numpy() * effect
-    outcomes = _recorded(_draw(mean, noise, study.outcome.transform, study.outcome.range, rng), study.outcome.range)
-    return np.where(rng.random(len(trial)) < MISSING_OUTCOMES, np.nan, outcomes)
+def _capped(study: Study, drawn: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Where the cap forbids a send, given where one would be `drawn`; both are participants × days × slots."""
+    settings = Component(study).settings
+    far = int(settings.gap) + 1  # any distance from the last send is as good as this one
+    capped, distance = np.zeros_like(drawn), np.full(len(drawn), far)
+    for day in range(drawn.shape[1]):
+        today = np.zeros(len(drawn), int)
+        for slot in range(drawn.shape[2]):
+            # The rule is asked once for each distinct state, since many participants are in the same one.
+            states, codes = np.unique(today * far + distance - 1, return_inverse=True)
+            answers = [is_capped(settings, state // far, state % far + 1) > 0 for state in states.tolist()]
+            capped[:, day, slot] = np.array(answers)[codes]
+            sent = drawn[:, day, slot] & ~capped[:, day, slot]
+            today, distance = today + sent, np.where(sent, 1, np.minimum(distance + 1, far))
+    return capped
 
 
-def _draw(
-    mean: Floats, sd: float, transform: Transform, limits: tuple[float, float], rng: np.random.Generator
-) -> Floats:
-    """Untransformed values whose transforms have this mean and about this SD."""
-    if transform == "log":
-        if limits[0] == 0:
-            return np.asarray(LOG_OFFSET * np.expm1(_bouts(mean - np.log(LOG_OFFSET), sd, rng)))
-        return np.asarray(np.exp(rng.normal(mean, sd).clip(max=50)) - LOG_OFFSET)
-    if transform == "sqrt":
-        return np.asarray(rng.normal(mean, sd).clip(min=0) ** 2)
-    above = mean - limits[0]
-    if 0 < above.mean() < 2 * sd:  # close to its floor, a measure is skewed
-        above = above.clip(min=0.1 * sd)
-        return np.asarray(limits[0] + rng.gamma((above / sd) ** 2, sd**2 / above))
-    return _near(mean, sd, rng)
+def _add_outcomes(trial: pd.DataFrame, study: Study, rng: np.random.Generator) -> None:
+    """Fill in the outcomes and the histories. Where those depend on each other, they are redone until they agree."""
+    views = [study.focus(name) for name in study.names]
+    own = [(trial["component"] == name).to_numpy() for name in study.names] if len(views) > 1 else [slice(None)]
+    sources = {source for view in views for source in Features(view).needs([*view.prior.baseline, *view.prior.effect])}
+    circular = any(history.of == "outcome" and name in sources for name, history in study.history.items())
+
+    def add_histories() -> None:
+        values = np.empty((len(trial), len(study.history)))
+        for view, rows in zip(views, own, strict=True) if study.history else ():
+            values[rows] = histories(trial, view)
+        trial[list(study.history)] = values
+
+    add_histories()
+    start = rng.bit_generator.state
+    for _ in range(ROUNDS if circular else 1):
+        rng.bit_generator.state, outcomes = start, np.empty(len(trial))
+        for view, rows in zip(views, own, strict=True):
+            outcomes[rows] = _outcomes(trial[rows], view, rng, circular)
+        trial["outcome"] = outcomes
+        if any(history.of == "outcome" for history in study.history.values()):
+            add_histories()
 
 
-def _bouts(mean: Floats, sd: float, rng: np.random.Generator) -> Floats:
-    """Like steps in half an hour, on the log scale: often none at all, and otherwise a bout of a typical size."""
-    typical = max(float(mean.mean()), 0.1 * sd)
-    bout = np.maximum(mean, typical + (0.85 * sd**2 + mean.var()) / typical)
-    return np.where(rng.random(len(mean)) * bout < mean, _near(bout, 0.4 * sd, rng), 0).clip(0, 50)
+def _outcomes(rows: pd.DataFrame, study: Study, rng: np.random.Generator, steady: bool) -> Floats:
+    person, action = pd.factorize(rows["participant"])[0], rows["action"].to_numpy()
+    if study.prior == NO_PRIOR:
+        level, noise = _usual_outcome(study)
+        baseline, effect = np.full(len(rows), level), np.full(len(rows), EFFECT * noise)
+    else:
+        noise, prior = study.policy.noise_variance**0.5, study.prior
+        means = np.array([[c.mean for c in prior.of_option(name).values()] for name in study.options or [None]])
+        baseline = feature_table(rows, study, prior.baseline).to_numpy() @ [c.mean for c in prior.baseline.values()]
+        effect = (feature_table(rows, study, prior.effect).to_numpy() @ means.T)[np.arange(len(rows)), action - 1]
+    baseline += rng.normal(0, OWN_BASELINE * noise, person[-1] + 1)[person]
+    effect += rng.normal(0, OWN_EFFECT * noise, person[-1] + 1)[person]
+    outcomes = sample_outcomes(study.outcome, baseline + (action > 0) * effect, noise, rng, steady=steady)
+    return np.where(rng.random(len(rows)) < MISSING_OUTCOMES, np.nan, outcomes)
 
 
-def _near(mean: Floats, sd: float, rng: np.random.Generator) -> Floats:
-    """Normal draws without the far tails, which no real measure has."""
-    return np.asarray(mean + sd * rng.standard_normal(len(mean)).clip(-2.5, 2.5))
-
-
-def _recorded(values: Floats, limits: tuple[float, float]) -> Floats:
-    """To the precision of a device: about a thousandth of the range, and no coarser than whole numbers."""
-    decimals = max(0, 3 - int(np.floor(np.log10(limits[1] - limits[0] or 1))))
-    return np.asarray(values.round(decimals).clip(*limits) + 0.0)
+def _usual_outcome(study: Study) -> tuple[float, float]:
+    """A mean and an SD of the transformed outcome, for a study that has no prior to give them."""
+    low, high = transform_outcome(study, study.outcome.range)
+    if study.outcome.kind == "binary":
+        return RATE, (RATE * (1 - RATE)) ** 0.5
+    if study.outcome.kind == "count" and study.outcome.transform == "none" and high - low > 4 * COUNT:
+        return low + COUNT, COUNT**0.5
+    return (low + high) / 2, (high - low) / 6

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,70 +11,107 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from offline.tables.cells import MISSING, Cells, folded, natural_order, spelled
+from offline.tables.actions import read_actions
+from offline.tables.cells import UNCALCULATED, Cells, natural_order, spelled
+from offline.tables.description import Description, describe, described, is_described
+from offline.tables.groups import read_arms, read_components, rows_for_lone_component
+from offline.tables.names import TELLING_NAMES, TIME_NAMES, adopt_names
 from offline.tables.reading import read_cells
+from offline.tables.timing import MAX_DAY, MAX_SLOT, Timing
+from offline.tables.values import read_input, read_other, read_outcome
 from offline.tables.writing import write_frame
-from policy.study import Input, Study
+from policy import Study
 from stepcue.errors import StepcueError
+from stepcue.output import counted
 from stepcue.progress import progress
 
 COLUMNS = ("participant", "day", "slot", "available", "probability", "action", "outcome")
-MAX_DAY = 36_500
-MAX_SLOT = 1440
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a table is to be read. `read_trial` explains each choice."""
+
+    columns: Mapping[str, str] | None = None
+    component: str | None = None
+    categories: Sequence[str] = ()
+    missing_outcome: Sequence[object] = ()
+    constant_probability: Sequence[float] = ()
+    probability_of_action: bool = False
+    first_day: int | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("categories", "missing_outcome", "constant_probability"):  # one value needs no list
+            value = getattr(self, name)
+            object.__setattr__(self, name, () if value is None else (value,) if np.isscalar(value) else tuple(value))
 
 
 def read_trial(
-    path: str | Path,
-    study: Study | None = None,
-    *,
-    columns: Mapping[str, str] | None = None,
-    others: Iterable[str] | None = None,
+    path: str | Path, study: Study | None = None, *, others: Iterable[str] | None = None, **reading: Any
 ) -> pd.DataFrame:
     """Read and check a trial table.
 
     Parameters
     ----------
     path
-        A CSV, TSV, Parquet or xlsx file.
+        A CSV, TSV, Parquet, xlsx, R, Stata, SPSS or SAS file.
     study
         If given, the slots, outcomes and inputs are checked against it, and its missing codes become missing values.
-    columns
-        The file's own header for any column, such as ``{"participant": "user_id"}``.
     others
         The further columns that are needed. Naming them lets a large file's others be skipped.
+    columns
+        The file's own header for any column, such as ``{"participant": "user_id"}``. The usual ones need no naming.
+    component
+        The component that analyses are to see. The rows of the others are kept, since histories may count them.
+    categories
+        Columns whose numbers are only codes.
+    missing_outcome
+        Numbers or words that stand for no outcome.
+    constant_probability
+        The chance of sending, or of each option, where the table has no column for it.
+    probability_of_action
+        Whether `probability` is the chance of the action taken, and not that of sending.
+    first_day
+        The table's own number for the first day. By default 0, or 1 where the days start there.
 
     Returns
     -------
     DataFrame
         Sorted by participant (2 before 10), day and slot. `participant` and inputs with levels are text; `day`, `slot`,
         `available` and `action` are integers; a missing value is NaN. An unavailable point has probability 0.
-        Other columns are kept.
+        Other columns are kept. Every analysis of it says what was taken for what.
 
     Examples
     --------
     >>> path = getfixture("tmp_path") / "trial.csv"
-    >>> _ = path.write_text("ID;Day;Slot;Probability;Action;Outcome\\n007;0;1;0,6;TRUE;NA\\n")
-    >>> read_trial(path, columns={"participant": "ID"})
+    >>> _ = path.write_text("Kennung;Day;Slot;Prob;Treatment;Outcome\\n007;0;1;0,6;TRUE;NA\\n")
+    >>> read_trial(path, columns={"participant": "Kennung"})
       participant  day  slot  available  probability  action  outcome
     0         007    0     1          1          0.6       1      NaN
     """
-    headers = {name: name for name in (*COLUMNS, *(study.inputs if study else ()))} | dict(columns or {})
+    choices = Reading(**reading)
     with progress(f"Reading {path}"):
-        cells = read_cells(path, headers.values())
-        cells.require((columns or {}).values())
-        cells.adopt(headers)
-        if others is not None:
-            cells.keep_only([*headers, *others])
-        return _checked(cells, study, ". Name another with --column NAME=HEADER")
+        cells = read_cells(path, [*COLUMNS, *TELLING_NAMES, *_declared(study), *(choices.columns or {}).values()])
+        return _checked(cells, study, choices, Description(file=Path(path).name), others)
 
 
-def as_trial(frame: pd.DataFrame, study: Study | None = None) -> pd.DataFrame:
-    """Check and order a DataFrame as `read_trial` does a file. The original is left as it is."""
+def as_trial(frame: pd.DataFrame, study: Study | None = None, **reading: Any) -> pd.DataFrame:
+    """Check and order a DataFrame as `read_trial` does a file, with the same choices. The original is not changed.
+
+    Examples
+    --------
+    >>> theirs = pd.DataFrame({"userid": [1, 1], "A": [1, 0], "Y": [3, -99]})
+    >>> as_trial(theirs, constant_probability=0.6, missing_outcome=-99)
+      participant  day  slot  available  probability  action  outcome
+    0           1    0     1          1          0.6       1      3.0
+    1           1    1     1          1          0.6       0      NaN
+    """
     cells = Cells.of(frame, "trial")
     if frame.empty:
         raise StepcueError("trial has no rows")
-    cells.adopt({name: name for name in (*COLUMNS, *(study.inputs if study else ()))})
-    return _checked(cells, study)
+    if is_described(frame):  # it was checked before, so its days are right even if only later ones have been kept
+        reading.setdefault("first_day", 0)
+    return _checked(cells, study, Reading(**reading), describe(frame), None)
 
 
 def write_trial(trial: pd.DataFrame, path: str | Path) -> None:
@@ -110,32 +148,105 @@ def participant_starts(trial: pd.DataFrame) -> NDArray[np.intp]:
     return np.concatenate([[0], np.flatnonzero(ids[1:] != ids[:-1]) + 1, [len(ids)]])
 
 
-def _checked(cells: Cells, study: Study | None, advice: str = "") -> pd.DataFrame:
-    cells.require([name for name in COLUMNS if name != "available"], advice)
-    ranks, ids = _participants(cells)
-    day = _whole(cells, "day", 0, MAX_DAY)
-    slot = _whole(cells, "slot", 1, study.slots_per_day if study else MAX_SLOT)
-    table: dict[str, Any] = {"participant": ids.take(ranks), "day": day, "slot": slot, **_randomization(cells)}
-    table["outcome"] = (
-        _measure(cells, "outcome", Input(range=study.outcome.range)) if study else cells.numbers("outcome")
-    )
-    cells.discard(*COLUMNS)
-    for name in [name for name, times in Counter(cells.frame.columns).items() if times == 1 and name not in COLUMNS]:
-        declared = study.inputs.get(name) if study else None
-        table[name] = (
-            cells.guessed(name) if declared is None else (_measure if declared.range else _level)(cells, name, declared)
-        )
-        cells.discard(name)
-    trial = pd.DataFrame(table, copy=False)
+def _declared(study: Study | None) -> list[str]:
+    """The columns that a study adds to the table."""
+    if study is None:
+        return []
+    options = [f"probability_{option}" for keys in study.components.values() for option in keys.options]
+    used = {"component": len(study.names) > 1, "arm": bool(study.arms), "option": bool(options)}
+    return [*(name for name in used if used[name]), *options, *study.inputs, *study.history]
 
-    point = (ranks * (MAX_DAY + 1) + day) * (MAX_SLOT + 1) + slot
+
+def _checked(
+    cells: Cells, study: Study | None, reading: Reading, known: Description, others: Iterable[str] | None
+) -> pd.DataFrame:
+    unneeded = ["probability"] if reading.constant_probability else []
+    adopt_names(cells, _declared(study), reading.columns or {}, unneeded)
+    cells.require(["participant", "outcome"], ". Name another with --column NAME=HEADER")
+    cells.require(reading.categories)
+    categories = [*known.categories, *filter(None, map(cells.find, reading.categories))]
+    is_export = "study_version" in cells.frame
+    if is_export:
+        cells = _on_study_days(cells)
+    remembered = "component" in cells.frame or (study and known.component in study.names)
+    chosen = reading.component or (known.component if remembered else None)
+    cells = rows_for_lone_component(cells, study, chosen)
+    if others is not None:
+        structure = [
+            header for header in cells.frame if re.fullmatch("component|arm|option|probability_.+", str(header))
+        ]
+        cells.keep_only([*COLUMNS, *TIME_NAMES, *structure, *_declared(study), *categories, *others])
+
+    person, ids = _participants(cells)
+    components = read_components(cells, study, chosen, person)
+    timing = Timing(cells, person, person * len(components.names) + components.codes, components.slots)
+    day, slot = timing.read(reading.first_day if reading.first_day is not None else 0 if is_export else None)
+    table: dict[str, Any] = {"participant": ids.take(person), "day": day, "slot": slot}
+    parts, options = [], {}
+    for name, own, focused in components.each(cells):
+        columns, options[name] = read_actions(own, focused, reading.constant_probability, reading.probability_of_action)
+        parts.append(columns | {"outcome": read_outcome(own, focused, reading.missing_outcome)})
+    drawn = components.joined(parts)
+    table |= {name: drawn[name] for name in COLUMNS[3:]} | drawn
+    arms = read_arms(cells, study, person, table)
+    if timing.dates is not None:
+        table["date"] = np.floor(timing.dates).astype(np.int64).astype("datetime64[D]").astype("datetime64[s]")
+    cells.discard(*table)
+    table |= _remaining(cells, study, table, categories)
+
+    description = replace(
+        known.noting(*cells.notes),
+        components=options if components.in_column else {},
+        component=components.chosen,
+        options=tuple(options[components.names[0]]) if len(options) == 1 else (),
+        arms=arms,
+        labels=cells.labels,
+        headers=cells.headers,
+        categories=tuple(dict.fromkeys(categories)),
+        counted=(*known.counted, *timing.counted),
+    )
+    point = ((person * (MAX_DAY + 1) + day) * (MAX_SLOT + 1) + slot) * len(components.names) + components.codes
+    return described(_in_order(pd.DataFrame(table, copy=False), point, cells), description)
+
+
+def _on_study_days(cells: Cells) -> Cells:
+    """An export has no day where an offline phone followed its schedule outside the study, as during a pause."""
+    if "day" not in cells.frame or "reason" not in cells.frame or not cells.frame["day"].hasnans:
+        return cells
+    outside = (cells.frame["day"].isna() & cells.frame["reason"].eq("fallback").fillna(False)).to_numpy(bool)
+    if outside.all() or not outside.any():
+        return cells
+    cells.notes.append(f"Left out: {counted(int(outside.sum()), 'fallback decision')} on dates that were no study day.")
+    return cells.take(np.flatnonzero(~outside))
+
+
+def _remaining(cells: Cells, study: Study | None, done: Iterable[str], categories: list[str]) -> dict[str, Any]:
+    """The study's inputs and histories, and any other column whose header stands once."""
+    columns = {}
+    for name in [name for name, times in Counter(cells.frame.columns).items() if times == 1 and name not in done]:
+        if study and name in study.inputs:
+            columns[name] = read_input(cells, name, study.inputs[name])
+        elif study and name in study.history:
+            columns[name] = cells.numbers(name)
+        elif cells.is_calculated(name):
+            columns[name] = read_other(cells, name, name in categories)
+        else:
+            cells.notes.append(f"The column {name} was left out, since it has {UNCALCULATED}.")
+        cells.discard(name)
+    return columns
+
+
+def _in_order(trial: pd.DataFrame, point: NDArray[np.int64], cells: Cells) -> pd.DataFrame:
     if (point[1:] > point[:-1]).all():
         return trial
     order = np.argsort(point, kind="stable")
     for repeat in np.flatnonzero(np.diff(point[order]) == 0)[:1]:
         first, row = order[repeat : repeat + 2]
-        which = f"participant {ids[ranks[row]]}, day {day[row]}, slot {slot[row]}"
-        cells.fail(row, f"{which} is also on {cells.place(first)}; expected one row for each decision point")
+        which = ", ".join(f"{name} {trial[name].iloc[row]}" for name in COLUMNS[:3])
+        advice = ""
+        if "component" in trial and trial["component"].iloc[[first, row]].nunique() > 1:
+            advice = ". The table has several components, so give the study file that has them all"
+        cells.fail(row, f"{which} is also on {cells.place(first)}; expected one row for each decision point{advice}")
     return trial.take(order).reset_index(drop=True)
 
 
@@ -148,52 +259,3 @@ def _participants(cells: Cells) -> tuple[NDArray[np.int64], Any]:
         texts = [text.removesuffix(".0") for text in texts]
     ids = pd.Index(sorted(set(texts), key=natural_order), dtype="str")
     return ids.get_indexer(texts).astype(np.int64)[codes], ids.array
-
-
-def _whole(cells: Cells, name: str, low: int, high: int) -> NDArray[np.int64]:
-    if (column := cells.frame[name]).dtype == np.int64 and low <= column.min() and column.max() <= high:
-        return np.asarray(column)  # a checked table is checked again without a copy
-    values = cells.numbers(name)
-    expected = "0 or 1" if (low, high) == (0, 1) else f"a whole number from {low} to {high:,}"
-    cells.refuse((values < low) | (values > high) | (values != np.rint(values)), name, expected)
-    return values.astype(np.int64)
-
-
-def _randomization(cells: Cells) -> dict[str, NDArray[Any]]:
-    """Other people's files leave an unavailable point's probability and action empty, or at the protocol's value."""
-    available = _whole(cells, "available", 0, 1) if "available" in cells.frame else np.ones(len(cells.frame), np.int64)
-    randomized = available == 1
-    probability, action = cells.numbers("probability"), cells.numbers("action")
-    sent = action == 1
-    cells.refuse((probability < 0) | (probability > 1) | randomized & np.isnan(probability), "probability", "0 to 1")
-    cells.refuse(~sent & (action != 0) & (randomized | ~np.isnan(action)), "action", "0 or 1")
-    cells.refuse(sent & ~randomized, "action", "0, since available is 0")
-    cells.refuse(sent & (probability == 0), "action", "0, since probability is 0")
-    cells.refuse(randomized & ~sent & (probability == 1), "action", "1, since probability is 1")
-    if probability[~randomized].any():
-        probability = np.where(randomized, probability, 0)
-    return {"available": available, "probability": probability, "action": sent.astype(np.int64)}
-
-
-def _measure(cells: Cells, name: str, declared: Input) -> NDArray[np.float64]:
-    if words := [code for code in declared.missing if isinstance(code, str)]:
-        codes, texts = cells.categories(name)
-        cells.frame[name] = cells.frame[name].mask(np.isin(texts, words)[codes])
-    values = cells.numbers(name)
-    if (coded := np.isin(values, [code for code in declared.missing if not isinstance(code, str)])).any():
-        values = np.where(coded, np.nan, values)
-    low, high = declared.range or (-np.inf, np.inf)
-    cells.refuse((values < low) | (values > high), name, f"{low:g} to {high:g}, the study's range")
-    return values
-
-
-def _level(cells: Cells, name: str, declared: Input) -> Any:
-    levels = declared.levels or ()
-    absent = [*MISSING, *(code if isinstance(code, str) else f"{code:g}" for code in declared.missing)]
-    meanings = dict.fromkeys(map(folded, absent), -1) | {folded(level): index for index, level in enumerate(levels)}
-    codes, texts = cells.categories(name)
-    indexes = np.array(
-        [meanings.get(key, meanings.get(re.sub(r"(?<=\d)\.0$", "", key), -2)) for key in map(folded, texts)]
-    )[codes]
-    cells.refuse(indexes == -2, name, f"one of {', '.join(levels)}")
-    return pd.array(levels, dtype="str").take(indexes, allow_fill=True)

@@ -7,9 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from offline.tables.cells import Cells, header_key
-from offline.tables.reading import read_cells, read_table
+from offline.tables.cells import header_key
+from offline.tables.reading import read_cells
+from offline.thinning.stan import warm_up_rows
 from stepcue.errors import StepcueError
+from stepcue.progress import progress
 
 BOOKKEEPING = {"chain", "draw", "iter", "iteration"}  # as posterior, ArviZ and coda write them; Stan's end in __
 NUMBER_LIKE = r"[-+−($€£]*[.,]?\d[\d.,' ]*([eE][-+]?\d+)?[-)%]?"
@@ -21,18 +23,34 @@ class Draws:
     table: pd.DataFrame
     compared: list[str]
     left_out: dict[str, str]  # column -> why
+    warm_up: int = 0  # the rows of the file above `table`
 
 
 def read_draws(path: str | Path, only: Sequence[str] = (), ignore: Sequence[str] = ()) -> Draws:
-    """Read a table, to be compared on the columns in `only`, or else on those that hold the samples' values."""
-    table = read_table(path)
-    headers = Cells.of(table, str(path))
-    headers.require([*only, *ignore])
-    wanted, ignored = ({headers.find(name) for name in names} for names in (only, ignore))
-    reasons = {
-        name: "as asked" if name in ignored or (only and name not in wanted) else None if only else _label(column)
-        for name, column in table.items()
-    }
+    """Read a table, to be compared on the columns in `only`, or else on those that hold the samples' values.
+
+    Columns without a header, such as R's row names, are left out, and so is a warm-up that Stan has saved.
+    """
+    with progress(f"Reading {path}"):
+        cells = read_cells(path)
+        cells.require([*cells.frame.columns[cells.frame.columns.duplicated()], *only, *ignore])
+        warm_up = warm_up_rows(path) if Path(path).suffix.lower() in (".csv", ".tsv", ".txt") else 0
+        if warm_up >= len(cells.frame):
+            raise StepcueError(f"{path} has only warm-up draws; has the sampler finished?")
+        cells = cells.take(np.arange(warm_up, len(cells.frame))) if warm_up else cells
+        wanted, ignored = ({cells.find(name) for name in names} for names in (only, ignore))
+        table = pd.DataFrame(
+            {name: cells.guessed(name) if cells.is_calculated(name) else np.nan for name in cells.frame},
+            cells.frame.index,
+            copy=False,
+        )
+
+    def reason(name: str) -> str | None:
+        if name in ignored or (only and name not in wanted):
+            return "as asked"
+        return None if only or not cells.is_calculated(name) else _label(table[name])
+
+    reasons = {name: reason(name) for name in table}
     if all(reasons.values()):  # 1, 2, 3, … is data after all where there is nothing else
         reasons = {name: None if reason == "row numbers" else reason for name, reason in reasons.items()}
     compared = [name for name, reason in reasons.items() if not reason]
@@ -41,10 +59,9 @@ def read_draws(path: str | Path, only: Sequence[str] = (), ignore: Sequence[str]
         raise StepcueError(f"{path} has no column of numbers to compare; left out: {listed(left_out)}")
     for name in compared:
         if not pd.api.types.is_numeric_dtype(table[name]) or not np.isfinite(table[name]).all():
-            cells = read_cells(path)  # again, this time knowing each row's line
             table[name] = cells.numbers(name)
             cells.refuse(table[name].isna().to_numpy(), name, "a number; remove the row, or --ignore the column")
-    return Draws(table, compared, left_out)
+    return Draws(table, compared, left_out, warm_up)
 
 
 def _label(column: pd.Series) -> str | None:
@@ -54,6 +71,8 @@ def _label(column: pd.Series) -> str | None:
         return "empty"
     if header_key(name) in BOOKKEEPING or name.endswith("__"):
         return "bookkeeping"
+    if pd.api.types.is_datetime64_any_dtype(column):
+        return "dates"
     if pd.api.types.is_numeric_dtype(column):
         return "row numbers" if len(column) >= SHORTEST_COUNTER and column.diff().iloc[1:].eq(1).all() else None
     start = column.dropna().iloc[:1000].astype("str")

@@ -14,6 +14,7 @@ from offline.thinning.draws import Draws, listed
 from offline.thinning.kernels import Kernel
 from offline.thinning.points import Rows, as_points
 from offline.thinning.selection import choose, standard_rows
+from stepcue.output import counted
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -57,7 +58,8 @@ class Thinning(Result):
             "standardized": self.standardized,
             "columns": self.columns.to_dict("records"),
             "left_out": self.draws.left_out,
-            "indices": self.rows,
+            "warm_up": self.draws.warm_up,
+            "indices": self.rows + self.draws.warm_up,
         }
 
     def tables(self) -> dict[str, pd.DataFrame]:
@@ -66,6 +68,8 @@ class Thinning(Result):
     def notes(self) -> list[str]:
         scale = " on standardized columns" * self.standardized
         notes = [f"Kernel: {self.kernel.name}, with bandwidth {self.kernel.bandwidth:.4g}{scale}."]
+        if self.draws.warm_up:
+            notes.append(f"Left out: the first {counted(self.draws.warm_up, 'row')}, which Stan drew while warming up.")
         if self.draws.left_out:
             notes.append(f"Written out but not compared: {listed(self.draws.left_out)}.")
         sd = self.columns.set_index("column")["sd"].loc[lambda sd: sd > 0]

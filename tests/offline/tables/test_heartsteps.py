@@ -53,6 +53,6 @@ def test_options(cli, suggestions, tmp_path):
     cli("import-heartsteps", suggestions, "--treatment", "any", "--all-available", "--out", tmp_path / "t.parquet")
     trial = read_trial(tmp_path / "t.parquet")
     assert (len(trial), set(trial["probability"]), trial["steps_yesterday"].count()) == (11, {0.6}, 0)
-    assert "one of the files to convert" in cli("import-heartsteps", suggestions, "--out", suggestions, fails=True)
+    assert "also an input" in cli("import-heartsteps", suggestions, "--out", suggestions, fails=True)
     with pytest.raises(StepcueError, match=r"no column study\.day\.nogap"):
         import_heartsteps(suggestions, suggestions)

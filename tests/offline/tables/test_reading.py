@@ -1,14 +1,14 @@
 import pytest
 
-from offline.tables.reading import read_table
+from offline.thinning.draws import read_draws
 from stepcue.errors import StepcueError
 
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, **options):
+    def read(content):
         (tmp_path / "t.csv").write_text(content, encoding="utf-8")
-        return read_table(tmp_path / "t.csv", **options).to_dict("list")
+        return read_draws(tmp_path / "t.csv").table.to_dict("list")
 
     return read
 
@@ -37,8 +37,7 @@ def test_numbers_without_a_header_lose_no_row(read):
 
 
 def test_ids_stay_text(read):
-    table = read("id,code,long\n1,007,12345678901234567\n2,8,12345678901234568\n", text=["ID"])
-    assert table == {"id": ["1", "2"], "code": ["007", "8"], "long": ["12345678901234567", "12345678901234568"]}
+    assert read("x,code\n1,007\n2,8\n") == {"x": [1, 2], "code": ["007", "8"]}
 
 
 def test_a_word_among_numbers_is_named(read):

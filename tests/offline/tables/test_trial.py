@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from offline.tables import reading
+from offline.tables import workbooks
 from offline.tables.features import feature_table, source_matrix
 from offline.tables.trial import as_trial, participant_starts, read_trial, select_participants, write_trial
 from policy import revise_study
@@ -182,7 +182,7 @@ def test_a_file_that_is_not_what_its_name_says(tmp_path, name):
 
 
 def test_a_workbook_that_unpacks_to_too_much_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(reading, "MAX_XLSX_BYTES", 1000)
+    monkeypatch.setattr(workbooks, "MAX_BYTES", 1000)
     with zipfile.ZipFile(tmp_path / "t.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("sheet.xml", " " * 2000)
     with pytest.raises(StepcueError, match="unpacks to over"):
@@ -210,8 +210,8 @@ def test_a_frame_from_python_is_checked_and_left_alone(study):
     pd.testing.assert_frame_equal(as_trial(frame, study), EXPECTED)
     pd.testing.assert_frame_equal(frame, before)
     assert as_trial(EXPECTED.assign(age=1).convert_dtypes(dtype_backend="pyarrow"))["age"].sum() == 3
-    with pytest.raises(StepcueError, match=r"trial, row 2: slot is 0; .* \(2 more rows like it\)"):
-        as_trial(frame.assign(slot=0))
+    with pytest.raises(StepcueError, match=r"trial, row 2: slot is -1; .* \(2 more rows like it\)"):
+        as_trial(frame.assign(slot=-1))
     with pytest.raises(StepcueError, match="expected a DataFrame"):
         as_trial("trial.csv")
 

@@ -116,3 +116,35 @@ def test_the_report_has_a_picture_of_each_method(run, tmp_path, columns):
 )
 def test_refuses_bad_input_and_writes_nothing(run, text, options, message):
     assert message in run(text, *options, fails=True)
+
+
+def stan(settings, warm_up, header="mu,tau", marked=True):
+    """A file as CmdStan lays it out. The mass matrix is a comment that is as wide as a row."""
+    width = header.count(",") + 1
+    rows = [",".join(map(str, row[:width])) for row in POINTS]
+    adapted = ["# Adaptation terminated", "# Step size = 0.8", f"# {', '.join(['1.02'] * width)}"] * marked
+    comments = [f"#     {setting}" for setting in ("model = toy", *settings)]
+    return "\n".join([*comments, header, *[rows[0].replace(".", "9.")] * warm_up, *adapted, *rows, "# ", "#  Elapsed"])
+
+
+@pytest.mark.parametrize(
+    ("settings", "warm_up", "marked"),
+    [
+        (["num_warmup = 50", "save_warmup = 0 (Default)"], 0, True),
+        (["num_warmup = 50", "save_warmup = 1"], 50, True),
+        (["num_warmup = 50", "save_warmup = true", "thin = 4"], 13, False),
+    ],
+)
+def test_stans_warm_up_is_left_out(run, settings, warm_up, marked):
+    result = run(stan(settings, warm_up, marked=marked), "--json")
+    assert (result["rows"], result["warm_up"]) == (400, warm_up)
+    assert result["indices"] == (thin(POINTS) + warm_up).tolist()
+
+
+def test_stans_comments_are_no_rows_of_a_single_column(run):
+    assert run(stan([], 0, "y_rep"), "--json")["indices"] == thin(POINTS[:, 0]).tolist()
+
+
+def test_a_column_that_is_not_compared_may_hold_anything(run):
+    table = DRAWS.assign(odds=[-np.inf, *range(399)], note=["oops", *range(399)])
+    assert run(table, "--json", "--only", "mu,tau")["indices"] == thin(POINTS).tolist()
