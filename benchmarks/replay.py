@@ -9,25 +9,26 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.measuring import best_seconds, command_cost, expect, real_trial, show
 from offline import read_trial, sample_trial
-from offline.replay.crowd import Crowd
 from offline.replay.scenario import Scenario
-from offline.replay.tape import BASELINE, EFFECT, FEATURES, TIME
+from offline.replay.users import SimulatedUsers
 from offline.reward.model import small_model
-from policy import Sampler, load_study, revise_study
-from policy.algorithm import Settings
+from offline.tables.features import feature_table
+from policy import Component, load_study, revise_study
 
 PEER_USERS = 40
 USERS = 10_000
 
 
-def peer_rate(crowd: Crowd, settings: Settings) -> float:
+def peer_rate(simulated: SimulatedUsers, policy: Component) -> float:
     """Decisions a second with one regressor for each user, and one `sample` and one `partial_fit` a day."""
-    users = []
-    for source in crowd.sources[:PEER_USERS]:
-        cells = crowd.tape.cells[source, : crowd.tape.lengths[source]]
-        cells = cells[~np.isnan(cells[:, BASELINE])]
-        days = np.split(cells, np.flatnonzero(np.diff(cells[:, TIME] // crowd.tape.slots_per_day)) + 1)
-        users.append([(day[:, FEATURES + settings.terms], day[:, BASELINE], day[:, EFFECT]) for day in days])
+    world, settings, users = simulated.world, policy.settings, []
+    usable = (world.rows["available"] == 1) & ~np.isnan(world.baseline)
+    for source in simulated.sources[:PEER_USERS]:
+        own = (usable & (world.rows["participant"] == world.participants[source])).to_numpy()
+        terms = feature_table(world.rows[own], policy.study).to_numpy()[:, settings.terms]
+        nights = np.flatnonzero(np.diff(world.rows["day"][own])) + 1
+        days = (np.split(values, nights) for values in (terms, world.baseline[own], world.effects[own, 0]))
+        users.append(list(zip(*days, strict=True)))
     of_effect = np.arange(len(settings.terms)) < settings.effects
     forgetting = ExponentialForgetting(settings.gamma) if settings.gamma < 1 else None
 
@@ -45,16 +46,16 @@ def peer() -> None:
     study = load_study()
     real, many = read_trial(real_trial("thesis.csv"), study), sample_trial(participants=5000)
     rows = []
-    for name, trial, policy in [
+    for name, trial, played in [
         ("Full model, 37 participants", real, study),
         ("γ = 0.9", real, revise_study(study, policy={"gamma": 0.9})),
         ("Small model", real, small_model(study)),
         ("5,000 synthetic participants", many, study),
     ]:
-        crowd, settings = Scenario(users=USERS).world(trial, study).crowd, Sampler(policy).settings
+        users, policy = Scenario(users=USERS).draw(trial, study), Component(played)
         with threadpool_limits(1):
-            ours = crowd.decisions.sum() / best_seconds(lambda: crowd.play(settings), repeats=9)  # noqa: B023
-            theirs = peer_rate(crowd, settings)
+            ours = users.decisions.sum() / best_seconds(lambda: users.totals(policy, np.arange(USERS)), repeats=9)  # noqa: B023
+            theirs = peer_rate(users, policy)
         rates = {"Stepcue": f"{ours / 1e6:.0f} million", "bayesianbandits": f"{theirs:,.0f}"}
         rows.append({"Replay": name, **rates, "Ratio": f"{ours / theirs:,.0f}"})
         expect(ours >= 1500 * theirs, f"replay is 1,500 times as fast as bayesianbandits: {name}")

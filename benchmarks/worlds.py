@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from offline.inference.scale import rewards
-from offline.replay.crowd import Crowd
-from offline.replay.tape import record
+from offline.replay import world as replayed
+from offline.replay.users import SimulatedUsers
 from offline.tables.features import feature_table
 from offline.tables.trial import participant_starts
-from policy import Sampler, Study, load_study, revise_study
+from policy import Component, Study, load_study, revise_study
 
 # The built-in study on the log scale itself, so that any reward is a valid outcome.
 STUDY = revise_study(load_study(), outcome={"range": (-1000, 1000), "transform": "none"})
@@ -51,9 +51,8 @@ class World:
         ids = pd.array(list(map(str, range(participants))), dtype="str")
         trial = self.points.take(rows).reset_index(drop=True)
         trial["participant"] = ids.repeat(np.diff(self.starts)[drawn])
-        tape = record(trial, study, self.baseline[rows], self.effect[rows])
-        crowd = Crowd(tape, np.arange(participants), seed, cohort=participants if study.policy.pooling else None)
-        played = crowd.trace(Sampler(study).settings).channels
+        world = replayed.World(study, trial, self.baseline[rows], self.effect[rows])
+        played = SimulatedUsers(world, np.arange(participants), seed).trace(Component(study)).channels
         return trial.assign(
             probability=played["probability"],
             action=played["action"].astype(int),

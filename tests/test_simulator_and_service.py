@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 
 from offline import sample_trial
-from offline.replay.draws import uniform, user_key
 from offline.replay.scenario import Scenario
-from policy import Sampler, revise_study
+from policy import Component, revise_study
 from service.trial import decisions
 from service.trial.trial import start_trial
+from tests.offline.replay.made_up import draw_of
 from tests.service.driver import START, Driver
 
 DOSAGE = {"window": 8, "target": 2, "strength": 0.1}
@@ -20,14 +20,14 @@ def test_the_same_draws_and_rewards_give_the_same_probabilities(study, policy, t
     study = revise_study(study, outcome={"range": (0, 1e9)}, policy=policy | {"dosage": DOSAGE})
     trial = sample_trial(participants=4, days=9)
     trial["outcome"] += 100  # so that no simulated reward stands for fewer than 0 steps
-    crowd = Scenario(users=6, cohort=6).world(trial, study).crowd
-    trace = crowd.trace(Sampler(study).settings)
+    users = Scenario(users=6, cohort=6).draw(trial, study)
+    trace = users.trace(Component(study))
 
     def draw(secret, participant, when, slot):
-        return uniform(user_key(crowd.seed, int(participant)), (when - START).days * 5 + slot - 1)
+        return draw_of(users.seed, int(participant), (when - START).days * 5 + slot - 1)
 
     people = {}
-    for user, source in enumerate(trial.participant.unique()[crowd.sources]):
+    for user, source in enumerate(trial.participant.unique()[users.sources]):
         rows = people[str(user)] = trial[trial.participant == source].drop(columns="participant")
         rows.loc[rows.available == 1, "outcome"] = np.exp(trace.channels["reward"][trace.users == user]) - 0.5
 

@@ -11,14 +11,14 @@ import pandas as pd
 from offline.inference.clusters import Floats
 from offline.inference.intervals import p_text
 from offline.inference.ranks import Ranks, rank_scores
-from offline.inference.reruns import MAX_MISMATCH, available_points, crowd_of, follow, tape_of
+from offline.inference.reruns import MAX_MISMATCH, available_points, follow, users_of, world_of
 from offline.inference.scale import rewards
-from offline.replay.crowd import Crowd
-from offline.replay.engine import TOTALS, WHOLE_EFFECT
+from offline.replay.kernel.recorder import WHOLE_EFFECT
+from offline.replay.users import SimulatedUsers
 from offline.results.result import Result
 from offline.tables.features import feature_table
 from offline.tables.trial import as_trial, participant_starts
-from policy import Sampler, Study, load_study, revise_study
+from policy import Component, Study, load_study, revise_study
 from stepcue.errors import StepcueError
 from stepcue.progress import progress
 
@@ -84,9 +84,9 @@ def personalization(
                 f"by {mismatch:.3f} on average. Give the trial's own study file with --study and, if it pooled, the "
                 "whole cohort; for an amended trial, keep the rows from before the amendment"
             )
-        real = _scores(crowd_of(tape_of(points, ran), ran, logged=True, probe=probe), ran)[0]
+        real = _scores(users_of(world_of(points, ran), logged=True), probe)[0]
         removed, shared = (
-            _scores(crowd_of(tape_of(points, ran, effect), ran, reruns, seed=seed, probe=probe), ran)
+            _scores(users_of(world_of(points, ran, effect), reruns, seed=seed), probe)
             for effect in _null_effects(points, study, feature)
         )
     favoured = (followed.effect if feature is None else followed.coefficients[:, probe]) > 0
@@ -109,10 +109,10 @@ def _fixed_probability(points: pd.DataFrame) -> float | None:
     return low if high - low < 1e-6 and low > 0 and high < 1 else None
 
 
-def _scores(crowd: Crowd, study: Study) -> Floats:
+def _scores(users: SimulatedUsers, probe: int) -> Floats:
     """A score for each copy of the cohort and each participant."""
-    favoured = crowd.play_on_every_core(Sampler(study).settings)[:, TOTALS.index("favoured")]
-    return (favoured / crowd.decisions).reshape(-1, len(crowd.tape.cells))
+    favoured = users.totals(Component(users.world.study), probe=probe)["favoured"]
+    return (favoured / users.decisions).reshape(-1, len(users.world.participants))
 
 
 def _null_effects(points: pd.DataFrame, study: Study, feature: str | None) -> Iterator[Floats]:

@@ -9,11 +9,10 @@ from numpy.typing import ArrayLike
 
 from offline.inference.clusters import Floats
 from offline.inference.scale import require_variation, rewards
-from offline.replay.crowd import Crowd
-from offline.replay.engine import TOTALS
-from offline.replay.tape import Tape, record
+from offline.replay.users import SimulatedUsers
+from offline.replay.world import World
 from offline.tables.trial import participant_starts
-from policy import Sampler, Study
+from policy import Component, Study
 from stepcue.errors import StepcueError
 
 TRACED_AT_ONCE = 256  # participants
@@ -39,17 +38,19 @@ def available_points(trial: pd.DataFrame) -> pd.DataFrame:
     return points
 
 
-def tape_of(points: pd.DataFrame, study: Study, effect: ArrayLike = 0.0) -> Tape:
+def world_of(points: pd.DataFrame, study: Study, effect: ArrayLike = 0.0) -> World:
     """The points with their logged rewards, in a world where a suggestion adds `effect`."""
     effect = np.broadcast_to(effect, len(points))
     baseline = rewards(points, study) - points["action"].to_numpy() * effect
-    return record(points, study, baseline, effect, _days_behind(points) if study.policy.pooling else 0)
+    return World(
+        study, points, baseline, effect, _days_behind(points) if study.policy.pooling else 0, stored_history=True
+    )
 
 
-def crowd_of(tape: Tape, study: Study, copies: int = 1, **rules: Any) -> Crowd:
+def users_of(world: World, copies: int = 1, **rules: Any) -> SimulatedUsers:
     """Every participant, `copies` times over. Under pooling each copy of the cohort learns together."""
-    people = len(tape.cells)
-    return Crowd(tape, np.tile(np.arange(people), copies), cohort=people if study.policy.pooling else None, **rules)
+    people = len(world.participants)
+    return SimulatedUsers(world, np.tile(np.arange(people), copies), cohort=people, **rules)
 
 
 def follow(points: pd.DataFrame, study: Study, seed: int) -> Followed:
@@ -58,12 +59,12 @@ def follow(points: pd.DataFrame, study: Study, seed: int) -> Followed:
     Its dosage counts its own suggestions, whose draws agree with the logged ones: where it gives the logged
     probabilities, it sends just what was sent.
     """
-    starts, settings, parts = participant_starts(points), Sampler(study).settings, []
+    starts, policy, parts = participant_starts(points), Component(study), []
     for first, last in pairwise([*starts[: -1 : len(starts) if study.policy.pooling else TRACED_AT_ONCE], len(points)]):
-        tape = tape_of(points.iloc[first:last], study)
-        trace = crowd_of(tape, study, seed=seed ^ int(first), logged=True, own_dosage=True).trace(settings)
+        world = world_of(points.iloc[first:last], study)
+        trace = users_of(world, seed=seed ^ int(first), logged=True, own_dosage=True).trace(policy)
         channels = (trace.channels["probability"], trace.channels["estimate"])
-        parts.append(np.column_stack([*channels, trace.coefficients[:, : settings.effects]]))
+        parts.append(np.column_stack([*channels, trace.coefficients[:, : policy.settings.effects]]))
     columns = np.concatenate(parts)
     return Followed(
         columns[:, 0],
@@ -79,14 +80,13 @@ def pooling_variance(points: pd.DataFrame, study: Study, effect: Floats, seed: i
     Clustering by participant misses this. Each of a few groups is left out in turn, and the policy follows the log
     again; the jackknife is over the change in everybody else's probabilities, times the `effect` at each point.
     """
-    crowd = crowd_of(tape_of(points, study, effect), study, seed=seed, logged=True, own_dosage=True)
-    settings, regret = Sampler(study).settings, TOTALS.index("expected_regret")
-    whole, groups, changes = crowd.play(settings)[:, regret], min(JACKKNIFE_GROUPS, len(crowd.sources)), []
+    users = users_of(world_of(points, study, effect), seed=seed, logged=True, own_dosage=True)
+    policy, groups, changes = Component(study), min(JACKKNIFE_GROUPS, len(users.sources)), []
+    whole = users.totals(policy)["expected_regret"]
     for group in range(groups):
-        others = crowd.sources[crowd.sources % groups != group]
-        changes.append(
-            (crowd.play(settings, others)[others, regret] - whole[others]).sum() / crowd.decisions[others].sum()
-        )
+        others = users.sources[users.sources % groups != group]
+        change = users.totals(policy, others)["expected_regret"] - whole[others]
+        changes.append(change.sum() / users.decisions[others].sum())
     return float((groups - 1) * np.var(changes))
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from offline.replay.best import best_rule
 from offline.replay.runs import Run
 
 MAX_DECISIONS = 300_000
@@ -22,17 +23,19 @@ def running_total(decisions: pd.DataFrame, column: str) -> pd.DataFrame:
 
 
 def _decisions(run: Run, room: int) -> pd.DataFrame:
-    crowd, settings = run.world.crowd, run.settings
-    cohort = crowd.cohort or 1
-    users = min(len(crowd.sources), max(room // (crowd.tape.cells.shape[1] * cohort), 1) * cohort)
-    trace = crowd.trace(settings, np.arange(users))
-    table = pd.DataFrame({"user": trace.users, "day": trace.time // crowd.tape.slots_per_day, **trace.channels})
-    table["best"] = np.where(table["effect"] > 0, crowd.limits[1], crowd.limits[0])
-    table["expected_regret"] = (table["best"] - table["probability"]) * table["effect"]
-    table["actual_regret"] = (table["best"] - table["action"]) * table["effect"]
-    table["held_back"] = (table["dosage"] > settings.target) & (settings.strength > 0)
+    users, policy, world = run.users, run.policy, run.users.world
+    cohort = users.cohort or 1
+    fitting = np.searchsorted(np.cumsum(users.decisions[:room]), room) // cohort
+    first = np.arange(min(len(users.sources), max(fitting, 1) * cohort))
+    rule = best_rule(users)
+    trace, best = users.trace(policy, first), users.trace(rule.policy, first, threshold=rule.threshold).channels
+    table = pd.DataFrame({"user": trace.users, "day": trace.time // world.study.slots_per_day, **trace.channels})
+    table["best"] = best["probability"]
+    table["sent"] = table["action"] > 0
+    table["expected_regret"] = best["gain"] - table["gain"]
+    table["actual_regret"] = best["gain"] - table["actual_gain"]
+    table["held_back"] = (table["dosage"] > policy.settings.target) & (policy.settings.strength > 0)
 
-    names = ["intercept", *run.world.study.features]
-    terms = [("effect" if at < settings.effects else "baseline", names[term]) for at, term in enumerate(settings.terms)]
-    errors = (trace.coefficients - [run.world.coefficients[term] for term in terms]) ** 2
-    return table.assign(error=errors.mean(axis=1), effect_error=errors[:, : settings.effects].mean(axis=1))
+    truth = [world.coefficients.get((term.part, term.option, term.name), np.nan) for term in policy.terms]
+    errors = pd.DataFrame((trace.coefficients - truth) ** 2)
+    return table.assign(error=errors.mean(axis=1), effect_error=errors.iloc[:, : policy.settings.effects].mean(axis=1))

@@ -18,7 +18,7 @@ MAX_PERIODS = 6
 
 
 def quality_figures(runs: Sequence[Run]) -> Iterator[tuple[str, Figure]]:
-    for number, (caption, figure) in enumerate(_metrics(sample_decisions(runs), *runs[0].world.crowd.limits), start=1):
+    for number, (caption, figure) in enumerate(_metrics(sample_decisions(runs), *runs[0].users.world.limits), start=1):
         yield f"Quality metric {number}. {caption}", figure
 
 
@@ -38,10 +38,10 @@ def _metrics(points: pd.DataFrame, low: float, high: float) -> Iterator[tuple[st
     axes.hist(miss.groupby(user).mean(), bins=30)
     yield "Each user's mean distance from the best probability.", figure
 
-    daily = points.groupby(["day", "user"])[["action", "held_back", "error", "effect_error"]]
+    daily = points.groupby(["day", "user"])[["sent", "held_back", "error", "effect_error"]]
     counts, means = daily.sum(), daily.mean()
-    yield "Suggestions sent to a user in a day.", _counts(counts["action"], "suggestions in a day")
-    yield "Suggestions a day, across users.", _bands(counts["action"], "suggestions")
+    yield "Suggestions sent to a user in a day.", _counts(counts["sent"], "suggestions in a day")
+    yield "Suggestions a day, across users.", _bands(counts["sent"], "suggestions")
     yield "How often dosage feedback held back in a day.", _counts(counts["held_back"], "times held back in a day")
     yield "The share of users whom dosage feedback held back.", _share(counts["held_back"] > 0, "share of users")
     yield "Times held back in a day, across users.", _bands(counts["held_back"], "times held back")

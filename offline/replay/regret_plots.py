@@ -48,7 +48,7 @@ def regret_figures(policies: Policies) -> Iterator[tuple[str, Figure]]:
         )
 
     figure, axes = plot("a user's total expected regret", "density", wide=True, height=size["height"])
-    totals = {name: np.concatenate([run.total("expected_regret") for run in runs]) for name, runs in policies.items()}
+    totals = {name: np.concatenate([run.regret for run in runs]) for name, runs in policies.items()}
     bins = np.histogram_bin_edges(np.concatenate(list(totals.values())), 60)
     for name, total in totals.items():
         axes.stairs(

@@ -2,63 +2,65 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from offline.replay.engine import TOTALS
-from offline.replay.scenario import World
-from offline.replay.tape import TIME
-from policy.algorithm import Floats, Integers, Settings
+from offline.replay.best import best_rule
+from offline.replay.users import SimulatedUsers, Totals
+from policy import Component
+from policy.algorithm import Floats, Integers
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Run:
-    world: World
-    settings: Settings
-    totals: Floats  # each user's sums of `TOTALS`
+    users: SimulatedUsers
+    policy: Component
+    totals: Totals
 
     @classmethod
-    def of(cls, world: World, settings: Settings) -> Self:
-        """Play every user, on every core."""
-        return cls(world, settings, world.crowd.play_on_every_core(settings))
+    def of(cls, users: SimulatedUsers, policy: Component, *, threads: bool = True) -> Self:
+        """Play every user: on every core, or else on this thread."""
+        return cls(users, policy, users.totals(policy, None if threads else np.arange(len(users.sources))))
 
-    def total(self, name: str) -> Floats:
-        return self.totals[:, TOTALS.index(name)]
+    @cached_property
+    def regret(self) -> Floats:
+        """What each user is expected to lose in all against the best rule."""
+        best = best_rule(self.users).gain
+        return self.totals["expected_regret"] if best is None else best - self.totals["gain"]
 
     @property
     def muer(self) -> Floats:
         """Each user's mean expected regret."""
-        return self.total("expected_regret") / self.world.crowd.decisions
+        return self.regret / self.users.decisions
 
     @property
     def muar(self) -> Floats:
         """Each user's mean actual regret."""
-        return self.total("actual_regret") / self.world.crowd.decisions
-
-    @property
-    def days(self) -> int:
-        """The days on which a user had a decision, summed over users."""
-        tape, sources = self.world.crowd.tape, self.world.crowd.sources
-        day = np.where(tape.decided, tape.cells[:, :, TIME] // tape.slots_per_day, -1)
-        return int((np.diff(np.maximum.accumulate(day, axis=1), prepend=-1) > 0).sum(axis=1)[sources].sum())
+        return (self.regret + (self.totals["actual_regret"] - self.totals["expected_regret"])) / self.users.decisions
 
 
 def summarize(runs: Sequence[Run]) -> dict[str, Any]:
     """The figures of one policy, over the users of one or more runs on different participants."""
-    crowds = [run.world.crowd for run in runs]
-    sources = np.concatenate([crowd.sources * len(runs) + index for index, crowd in enumerate(crowds)])
-    decisions = sum(int(crowd.decisions.sum()) for crowd in crowds)
-    totals = dict(zip(TOTALS, np.sum([run.totals.sum(axis=0) for run in runs], axis=0).tolist(), strict=True))
-    fixed = runs[0].settings.low == runs[0].settings.high
+    sources = np.concatenate([run.users.sources * len(runs) + index for index, run in enumerate(runs)])
+    decisions = sum(int(run.users.decisions.sum()) for run in runs)
+    days = sum(int(run.users.world.days[run.users.sources].sum()) for run in runs)
+
+    def total(name: str) -> float:
+        return float(sum(run.totals[name].sum() for run in runs))
+
+    settings = runs[0].policy.settings
     return {
         "users": len(sources),
         "decisions": decisions,
         "muer": decompose(np.concatenate([run.muer for run in runs]), sources),
         "muar": decompose(np.concatenate([run.muar for run in runs]), sources),
-        "suggestions_per_day": totals["sent"] / sum(run.days for run in runs),
-        "dosage_binds": totals["held_back"] / decisions,
-        "clipping_binds": 0.0 if fixed else totals["clipped"] / decisions,
+        "gain": total("gain") / decisions,
+        "suggestions_per_day": total("sent") / days,
+        "dosage_binds": total("held_back") / decisions,
+        "clipping_binds": 0.0 if settings.low == settings.high else total("clipped") / decisions,
+        "cap_binds": total("capped") / decisions,
     }
 
 

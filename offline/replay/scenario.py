@@ -1,27 +1,33 @@
-"""The conditions of a replay, apart from the policy."""
+"""The conditions of a replay, apart from the policy: how a past trial becomes a world, and users are drawn in it."""
 
-from dataclasses import dataclass
-from typing import NamedTuple, get_args
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import get_args
 
 import numpy as np
 import pandas as pd
 
-from offline.replay.crowd import Crowd
-from offline.replay.tape import record
-from offline.replay.truth import Shape, true_rewards
+from offline.replay.memory import require_memory
+from offline.replay.residuals import resampled
+from offline.replay.truth import Shape, Truth
+from offline.replay.users import SimulatedUsers
+from offline.replay.world import Fatigue, World
 from policy import Study
+from policy.algorithm import Floats
+from policy.features import transform_outcome
 from stepcue.errors import StepcueError
 
-MAX_USERS = 50_000_000
-MAX_COHORT = 100_000
-
-
-class World(NamedTuple):
-    """Simulated users, with the study whose terms made their rewards and the true coefficients of those terms."""
-
-    crowd: Crowd
-    study: Study
-    coefficients: dict[tuple[str, str], float]
+LIMITS = {
+    "users": (1, 50_000_000),
+    "update_every": (1, 36_500),
+    "cohort": (1, 100_000),
+    "burden": (-(10**9), 10**9),
+    "habituation": (-(10**9), 10**9),
+    "decay": (0, 1),
+    "days": (1, 3650),
+    "seed": (0, 2**63 - 1),
+}
+BYTES_A_USER = 256  # the totals of two policies, and what it takes to sum them up
 
 
 @dataclass(frozen=True)
@@ -32,34 +38,96 @@ class Scenario:
     update_every: int = 1
     truth: Shape = "linear"
     cohort: int | None = None
-    heterogeneity: float = 0.0
+    heterogeneity: float | Mapping[str, float] = 0.0
     seed: int = 0
+    burden: float = 0.0
+    habituation: float = 0.0
+    decay: float = 0.95
+    days: int | None = None
+    effects: Sequence[float] | None = None
 
     def __post_init__(self) -> None:
-        limits = {"users": (1, MAX_USERS), "update_every": (1, 36_500), "cohort": (1, MAX_COHORT)}
-        for name, (low, high) in (limits | {"heterogeneity": (0, 10**9), "seed": (0, 2**63 - 1)}).items():
-            if (value := getattr(self, name)) is not None and not low <= value <= high:
-                raise StepcueError(f"{name} is {value}; expected {low} to {high:,}")
+        sds = self.heterogeneity.values() if isinstance(self.heterogeneity, Mapping) else [self.heterogeneity]
+        checks = [(name, getattr(self, name), *limits) for name, limits in LIMITS.items()]
+        checks += [("heterogeneity", sd, 0, 10**9) for sd in sds]
+        checks += [("effect", effect, -(10**9), 10**9) for effect in self.effects or ()]
+        for name, value, low, high in checks:
+            if value is not None and not low <= value <= high:
+                raise StepcueError(f"{name} is {value}; expected {low:,} to {high:,}")
         if self.truth not in get_args(Shape):
             raise StepcueError(f"truth is {self.truth!r}; expected linear or nonlinear")
+        require_memory(self.users * BYTES_A_USER, f"replaying {self.users:,} users")
 
-    def world(self, trial: pd.DataFrame, study: Study, truth_from: pd.DataFrame | None = None, part: int = 0) -> World:
-        """Draw users from a trial's participants. Worlds with another `part` get other random numbers."""
-        points = trial[trial["available"] == 1]
-        if points.empty:
+    @property
+    def fatigue(self) -> Fatigue:
+        return Fatigue(self.burden, self.habituation, self.decay)
+
+    def draw(
+        self, trial: pd.DataFrame, study: Study, truth_from: pd.DataFrame | None = None, part: int = 0
+    ) -> SimulatedUsers:
+        """Draw users from a checked table of all the study's components. Another `part` gets other random numbers."""
+        fitted_on = trial if truth_from is None else truth_from
+        if (world := self._world(trial, fitted_on, study)) is None:
             raise StepcueError("these participants have no available decision point to replay")
-        truth = true_rewards(points, trial if truth_from is None else truth_from, study, self.truth)
-        tape = record(points, study, truth.baseline, truth.effect)
-        cohort = self.cohort or (len(tape.cells) if study.policy.pooling else 1)
-        names = ["intercept", *study.features]
+        beside = Scenario(users=1, days=self.days)
+        found = (beside._world(trial, fitted_on, study.focus(name)) for name in counted_components(study))
+        others = [other for other in found if other]
+        pools = any(one.study.policy.pooling for one in (world, *others))
+        people = len(world.participants)
+        cohort = self.cohort or (people if pools else 1)
         random = np.random.default_rng([self.seed, part])
-        crowd = Crowd(
-            tape,
+        return SimulatedUsers(
+            replace(world, heterogeneity=self.heterogeneity, fatigue=self.fatigue),
             seed=int(random.integers(2**63)),
-            sources=random.integers(len(tape.cells), size=-(-self.users // cohort) * cohort),
-            cohort=cohort if study.policy.pooling else None,
+            sources=random.integers(people, size=-(-self.users // cohort) * cohort),
+            cohort=cohort,
             update_every=self.update_every,
-            limits=study.policy.clip,
-            deviations=np.array([self.heterogeneity * (name in study.prior.effect) for name in names], dtype=float),
+            others=others,
         )
-        return World(crowd, study, truth.coefficients)
+
+    def _world(self, trial: pd.DataFrame, fitted_on: pd.DataFrame, study: Study) -> World | None:
+        rows = self._replayed(component_rows(trial, study))
+        if rows.empty:
+            return None
+        truth = Truth.fitted(component_rows(fitted_on, study), study, self.truth)
+        effects = truth.effects(rows)
+        taken = np.c_[np.zeros(len(rows)), effects][np.arange(len(rows)), rows["action"].to_numpy()]
+        # The action really taken gets the reward really seen.
+        world = World(study, rows, transform_outcome(study, rows["outcome"]) - taken, effects)
+        if self.days or world.kind != "continuous":
+            world = resampled(world, truth, self.days)
+        shifts = self._shifts(world)
+        coefficients = truth.coefficients
+        for option, shift in zip(study.options or [None], shifts, strict=True):
+            coefficients["effect", option, "intercept"] = coefficients.get(("effect", option, "intercept"), 0.0) + shift
+        return replace(world, effects=world.effects + shifts, coefficients=coefficients)
+
+    def _replayed(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """The rows of those who had a decision to make. A point that the trial's own cap closed is open here."""
+        if "reason" in rows:
+            rows = rows.assign(available=rows["available"].mask(rows["reason"].isin(["capped"]), 1))
+        decided = (rows["available"] == 1) & (rows["day"] < (self.days or np.inf))
+        kept = rows["participant"].isin(rows["participant"][decided].unique())
+        return rows if kept.all() else rows[kept]
+
+    def _shifts(self, world: World) -> Floats:
+        """What moves each option's average effect to the one asked for. One number moves all the options alike."""
+        options = world.study.option_count
+        if self.effects is None:
+            return np.zeros(options)
+        if len(self.effects) not in (1, options):
+            each = f", or one for each of the {options} options" if options > 1 else ""
+            raise StepcueError(f"{len(self.effects)} effects are given; expected one{each}")
+        averages = np.asarray(world.effects)[world.rows["available"].to_numpy() == 1].mean(axis=0)
+        return np.zeros(options) + self.effects - (averages if len(self.effects) > 1 else averages.mean())
+
+
+def component_rows(trial: pd.DataFrame, study: Study) -> pd.DataFrame:
+    """The rows of the component in view."""
+    return trial[trial["component"] == study.component] if len(study.names) > 1 and "component" in trial else trial
+
+
+def counted_components(study: Study) -> list[str]:
+    """The other components that a history counts, and that must therefore be played too."""
+    counted = {name for history in study.history.values() for name in history.components or ()}
+    return [name for name in study.names if name in counted and name != study.component]

@@ -34,7 +34,7 @@ class Simulation(Result):
     def users(self) -> pd.DataFrame:
         """Each simulated user's regret and suggestions."""
         run = next(iter(self.runs.values()))
-        columns = {"decisions": run.world.crowd.decisions, "sent": run.total("sent").astype(int)}
+        columns = {"decisions": run.users.decisions, "sent": run.totals["sent"].astype(int)}
         return pd.DataFrame(columns | {"muer": run.muer, "muar": run.muar})
 
     @property
@@ -126,12 +126,12 @@ def simulate(
     replayed = select_participants(trial, participants)
     fitted_on = replayed if truth_from is None else select_participants(trial, truth_from)
 
-    world = scenario.world(replayed, study, fitted_on)
-    runs = {chosen.name(study): Run.of(world, chosen.settings(study))}
+    world = scenario.draw(replayed, study, fitted_on)
+    runs = {chosen.name(study): Run.of(world, chosen.policy(study))}
     if chosen.fixed is None:
         if cohort:
             other = with_pooling_switched(study)
-            runs[chosen.name(other)] = Run.of(scenario.world(replayed, other, fitted_on), chosen.settings(other))
+            runs[chosen.name(other)] = Run.of(world, chosen.policy(other))
         baseline = fixed_baseline(study)
-        runs[str(baseline)] = Run.of(world, baseline.settings(study))
+        runs[str(baseline)] = Run.of(world, baseline.policy(study))
     return Simulation(runs)

@@ -4,9 +4,11 @@ import re
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
+
 from offline.reward.model import small_model
-from policy import Sampler, Study, revise_study
-from policy.algorithm import Settings
+from policy import Component, Study, revise_study
+from policy.algorithm import ALONE, FIXED
 from stepcue.errors import StepcueError
 
 PARTS = ("ac", "fc", "pc", "small")
@@ -47,15 +49,22 @@ class Variant:
         """The study with this variant's terms."""
         return small_model(study) if "small" in self.parts else study
 
-    def settings(self, study: Study) -> Settings:
-        """The study's settings, less what this variant leaves out. Not all of these could be served."""
+    def policy(self, study: Study) -> Component:
+        """The study's policy, less what this variant leaves out. Not all of these could be served."""
+        if self.fixed is not None:
+            return fixed_policy(study, self.fixed, self.fixed)
+        if not study.learns and self != self.deployed(study):
+            rule = study.policy.allocation.rule
+            raise StepcueError(f"the study's {rule} rule learns nothing, so its only variant is a fixed probability")
         if "fc" in self.parts and study.policy.dosage is None:
             raise StepcueError("the variant has fc, but the study file has no policy.dosage to keep")
-        policy = {"action_centering": "ac" in self.parts} | ({} if "fc" in self.parts else {"dosage": None})
-        settings = Sampler(revise_study(self.terms(study), policy=policy)).settings
-        if self.fixed is not None:
-            return settings._replace(low=self.fixed, high=self.fixed)
-        return settings if "pc" in self.parts else settings._replace(low=0.0, high=1.0)
+        changes: dict[str, object] = {} if "fc" in self.parts or not study.policy.dosage else {"dosage": None}
+        if study.policy.action_centering != ("ac" in self.parts):
+            changes |= {"action_centering": "ac" in self.parts, "probability_terms": False}
+        policy = Component(revise_study(self.terms(study), policy=changes) if changes else self.terms(study))
+        if "pc" not in self.parts:
+            policy.settings = policy.settings._replace(low=0.0, high=1.0)
+        return policy
 
     def name(self, study: Study) -> str:
         return f"{self} pooled" if study.policy.pooling and self.fixed is None else str(self)
@@ -64,6 +73,25 @@ class Variant:
         if self.fixed is not None:
             return f"fixed {self.fixed:g}"
         return " ".join(part for part in PARTS if part in self.parts) or "none"
+
+
+def fixed_policy(study: Study, low: float, high: float) -> Component:
+    """A policy that learns nothing and keeps the study's cap. It sends with probability `low`, each option alike.
+
+    `high` is for the rule that knows the truth.
+    """
+    policy, options = Component(study), study.option_count
+    policy.settings = policy.settings._replace(
+        learns=False,
+        pooling=ALONE,
+        rule=FIXED,
+        low=float(low),
+        high=float(high),
+        shares=np.array([1.0] * options + [options]),
+        strength=0.0,
+        warm_up_days=0,
+    )
+    return policy
 
 
 def fixed_baseline(study: Study) -> Variant:

@@ -12,7 +12,7 @@ from offline.replay.scenario import Scenario
 from offline.replay.truth import Shape
 from offline.replay.variants import Variant, fixed_baseline, with_pooling_switched
 from offline.results.result import Result
-from offline.reward.model import SMALL_TERMS
+from offline.reward.model import SMALL_TERMS, prior_parts
 from offline.tables.trial import as_trial, select_participants
 from offline.tuning.experiment import Plan, experiment, make_folds
 from offline.tuning.parameters import Parameters
@@ -144,7 +144,7 @@ def compare(
     plan = Plan(Scenario(users, update_every, truth, cohort, heterogeneity, seed), cycles, values, sd_cutoff, prior)
     trial = select_participants(as_trial(trial, study), participants)
     parts = make_folds(trial, folds, seed)
-    has_small = all(set(SMALL_TERMS[part]) <= set(terms) for part, terms in study.prior)
+    has_small = all(set(SMALL_TERMS[part]) <= set(terms) for part, terms in prior_parts(study).items())
     contenders = [(Variant.parse(name), study) for name in VARIANTS if has_small or "small" not in name]
     if cohort:
         contenders.append((contenders[0][0], with_pooling_switched(study)))
@@ -158,7 +158,7 @@ def compare(
                 train, test = tuned.training.runs(tuned.best), lab.test(fold, own, variant, tuned.study)
                 entry = Entry(tuned.parameters, tuned.sweeps, summarize(train), summarize([test]), test)
                 entries[variant.name(own)].append(entry)
-            train = [Run.of(world, fixed.settings(study)) for world, _ in tuned.training.worlds]
+            train = [Run.of(world, fixed.policy(study)) for world, _ in tuned.training.worlds]
             test = lab.test(fold, study, fixed, study)
             entries[str(fixed)].append(Entry({}, [], summarize(train), summarize([test]), test))
     return Comparison([fold.ids for fold in parts], entries)

@@ -70,7 +70,7 @@ class Tuning(Result):
         return [
             "The policy “refitted” is the study with only its prior mean fitted on the training participants. It is "
             "the fair comparison: a study file that was fitted on this trial has seen the held-out answers. "
-            f"Fixed randomization sends with probability {self.runs['fixed'][0].settings.low:g}.",
+            f"Fixed randomization sends with probability {self.runs['fixed'][0].policy.settings.low:g}.",
             f"The tuned study keeps your {kept}.",
         ]
 

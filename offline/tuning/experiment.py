@@ -91,7 +91,7 @@ class Experiment:
 
     def test(self, fold: Fold, study: Study, variant: Variant, policy: Study) -> Run:
         """Run `policy` on the held-out participants. The truth has the terms of `study`, and is fitted on them."""
-        return Run.of(self.plan.scenario.world(fold.held_out, study), variant.settings(policy))
+        return Run.of(self.plan.scenario.draw(fold.held_out, study), variant.policy(policy))
 
 
 @contextmanager

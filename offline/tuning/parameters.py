@@ -1,12 +1,15 @@
 """The six parameters of Table 4.2, and the study that a choice of them stands for."""
 
 import math
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from offline.reward.model import RewardModel
 from policy import Study, revise_study
+from policy.algorithm import Floats
+from policy.study import Coefficient
 
 DOSAGE = ("target_share", "window", "strength")
 HEARTSTEPS_NOISE_VARIANCE = 7.35
@@ -41,12 +44,20 @@ class Parameters(NamedTuple):
 
 def with_prior(study: Study, mean: RewardModel | None, variance: float | None = None) -> Study:
     """The study with its prior centred on a fit, or else on 0, and with one `variance` for all terms if given."""
-    prior = {
-        part: {
-            term: {"mean": float(getattr(mean, part)[index]) if mean else 0.0, "variance": variance or old.variance}
-            for index, (term, old) in enumerate(terms.items())
+    size, own = len(study.prior.effect), study.options if mean and study.option_count > 1 else ()
+    baseline = mean.baseline if mean else np.zeros(len(study.prior.baseline))
+    effects = mean.effect.reshape(-1, size) if mean else np.zeros((1, size))
+
+    def centred(terms: Mapping[str, Coefficient], means: Floats) -> dict[str, Any]:
+        return {
+            term: {"mean": float(value), "variance": variance or old.variance}
+            for (term, old), value in zip(terms.items(), means, strict=True)
         }
-        for part, terms in study.prior
+
+    prior = {
+        "baseline": centred(study.prior.baseline, baseline),
+        "effect": centred(study.prior.effect, effects.mean(axis=0)),
+        "options": {option: centred(study.prior.of_option(option), effects[k]) for k, option in enumerate(own)},
     }
     return revise_study(study, prior=prior)
 

@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 
 from offline.replay.runs import Run
-from offline.replay.scenario import Scenario, World
+from offline.replay.scenario import Scenario
+from offline.replay.users import SimulatedUsers
 from offline.replay.variants import Variant
 from offline.reward.model import RewardModel, least_squares
 from offline.tuning.parameters import Parameters
-from policy import Study
-from policy.algorithm import Floats, Settings
+from policy import Component, Study
+from policy.algorithm import Floats
 from stepcue.errors import StepcueError
 
 PriorMean = Literal["split", "zero"]
@@ -42,7 +43,7 @@ class Training:
     variant: Variant
     tune_dosage: bool
     fit: RewardModel  # on all the training participants
-    worlds: Sequence[tuple[World, RewardModel | None]]
+    worlds: Sequence[tuple[SimulatedUsers, RewardModel | None]]
     digest: str  # the same for the same training in any process
 
     @classmethod
@@ -56,15 +57,15 @@ class Training:
         scenario: Scenario,
     ) -> Self:
         terms = variant.terms(study)
-        worlds: list[tuple[World, RewardModel | None]] = []
+        worlds: list[tuple[SimulatedUsers, RewardModel | None]] = []
         if prior == "zero":
-            worlds.append((scenario.world(trial, study, part=1), None))
+            worlds.append((scenario.draw(trial, study, part=1), None))
         elif prior == "split":
             # A prior fitted on the users that give the truth would reward whichever candidate learns least.
             half = replace(scenario, users=-(-scenario.users // 2))
             for part, ids in enumerate(split(trial, 2, scenario.seed), start=1):
                 replayed = trial["participant"].isin(ids)
-                worlds.append((half.world(trial[replayed], study, part=part), least_squares(trial[~replayed], terms)))
+                worlds.append((half.draw(trial[replayed], study, part=part), least_squares(trial[~replayed], terms)))
         else:
             raise StepcueError(f"prior is {prior!r}; expected split or zero")
         digest = fingerprint(trial, study, str(variant), tune_dosage, prior, scenario)
@@ -81,9 +82,9 @@ class Training:
         scores = np.empty((len(candidates), 2))
         for index, parameters in enumerate(candidates):
             played = [(world, self._settings(parameters, mean)) for world, mean in self.worlds]
-            muer = np.concatenate([Run(world, settings, world.crowd.play(settings)).muer for world, settings in played])
+            muer = np.concatenate([Run.of(world, settings, threads=False).muer for world, settings in played])
             scores[index] = muer.mean(), muer.std()
         return scores
 
-    def _settings(self, parameters: Parameters, prior_mean: RewardModel | None) -> Settings:
-        return self.variant.settings(self.study_for(parameters, prior_mean))
+    def _settings(self, parameters: Parameters, prior_mean: RewardModel | None) -> Component:
+        return self.variant.policy(self.study_for(parameters, prior_mean))

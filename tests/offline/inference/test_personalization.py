@@ -8,17 +8,17 @@ from benchmarks.worlds import POOLED, STUDY, World
 from offline import personalization, sample_trial, write_trial
 from offline.inference import reruns
 from offline.inference.ranks import rank_scores
-from offline.replay.crowd import Crowd
-from offline.replay.tape import record
+from offline.replay import world as replayed
+from offline.replay.users import SimulatedUsers
 from offline.tables.features import feature_table
-from policy import Sampler
+from policy import Component
 from stepcue.errors import StepcueError
 
 
 @pytest.mark.parametrize("feature", [None, "other_location"])
 def test_scores_against_bayesian_regression(adaptive, feature):
     own = adaptive[adaptive["participant"] == "4"]
-    f1, f2 = (feature_table(own, STUDY, terms).to_numpy() for _, terms in STUDY.prior)
+    f1, f2 = (feature_table(own, STUDY, terms).to_numpy() for terms in (STUDY.prior.baseline, STUDY.prior.effect))
     design = np.c_[f1, (own["action"] - own["probability"]).to_numpy()[:, None] * f2]
     prior, chances = np.array([c.mean for _, terms in STUDY.prior for c in terms.values()]), []
     for day, context in zip(own["day"], f2, strict=True):
@@ -45,8 +45,8 @@ def test_one_strong_participant_among_many_is_found(population):
     trial = world.trial(STUDY, 40, seed=0)
     strong = World(trial, trial["outcome"].to_numpy(), 3.0 * (trial["participant"] == "7").to_numpy())
     played = (
-        Crowd(record(trial, STUDY, strong.baseline, strong.effect), np.arange(40), 9)
-        .trace(Sampler(STUDY).settings)
+        SimulatedUsers(replayed.World(STUDY, trial, strong.baseline, strong.effect), np.arange(40), 9)
+        .trace(Component(STUDY))
         .channels
     )
     result = personalization(
@@ -95,7 +95,7 @@ def test_a_pooled_cohort_learns_by_the_calendar(adaptive):
 
 def test_the_seed_fixes_the_result_whatever_the_batches(adaptive, monkeypatch):
     first = personalization(adaptive, STUDY, reruns=99, seed=3).to_dict()
-    monkeypatch.setattr("offline.replay.crowd.GROUP", 70)
+    monkeypatch.setattr("offline.replay.users.GROUP", 70)
     assert personalization(adaptive, STUDY, reruns=99, seed=3).to_dict() == first
     assert personalization(adaptive, STUDY, reruns=99, seed=4).to_dict() != first
 

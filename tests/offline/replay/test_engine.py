@@ -3,15 +3,17 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from numba import njit
 from scipy import stats
 
-from offline.replay.draws import deviation, uniform, user_key
+from offline.replay.kernel.draws import deviation, poisson, user_key
 from offline.replay.runs import Run
 from offline.replay.scenario import Scenario
 from offline.tables.trial import as_trial
-from policy import Observations, Sampler, revise_study
+from policy import Component, Observations, revise_study
 from policy.pooling import estimate_population, pooled_posteriors
 from tests import plain
+from tests.offline.replay.made_up import draw_of
 
 
 def random_trial(study, seed, people=4, days=9):
@@ -20,9 +22,9 @@ def random_trial(study, seed, people=4, days=9):
     return as_trial(pd.concat(rows), study)
 
 
-def lived(trial, crowd, trace, user):
+def lived(trial, users, trace, user):
     """One user's decisions as rows of a trial table."""
-    source = trial["participant"].unique()[crowd.sources[user]]
+    source = trial["participant"].unique()[users.sources[user]]
     own = {name: values[trace.users == user] for name, values in trace.channels.items()}
     rows = trial[(trial["participant"] == source) & (trial["available"] == 1)]
     return rows.assign(**own, outcome=np.exp(own["reward"]) - 0.5, time=trace.time[trace.users == user])
@@ -41,25 +43,24 @@ def test_every_lane_follows_plain_numpy(study, seed, gamma, centering, window, u
     policy = {"gamma": gamma, "action_centering": centering, "dosage": dosage, "noise_variance": 1}
     study = revise_study(study, slots_per_day=slots, policy=policy)
     trial = random_trial(study, seed)
-    world = Scenario(users=35, update_every=update_every, heterogeneity=0.3, seed=seed).world(trial, study)
-    crowd, settings = world.crowd, Sampler(study).settings
-    trace, run = crowd.trace(settings), Run.of(world, settings)
+    users = Scenario(users=35, update_every=update_every, heterogeneity=0.3, seed=seed).draw(trial, study)
+    trace, run = users.trace(Component(study)), Run.of(users, Component(study))
     for user in (seed % 32, 34):
-        rows = lived(trial, crowd, trace, user)
+        rows = lived(trial, users, trace, user)
         np.testing.assert_allclose(rows.probability, plain.probabilities(study, rows, update_every), rtol=0, atol=1e-10)
-        draws = [uniform(user_key(crowd.seed, user), time) for time in rows.time]
+        draws = [draw_of(users.seed, user, time) for time in rows.time]
         np.testing.assert_array_equal(rows.action, draws < rows.probability)
         best = np.where(rows.effect > 0, 0.8, 0.1)
         assert run.muer[user] == pytest.approx(np.mean((best - rows.probability) * rows.effect))
         assert run.muar[user] == pytest.approx(np.mean((best - rows.action) * rows.effect))
-        assert run.total("held_back")[user] == (rows.dosage > dosage["target"]).sum()
-        assert run.total("clipped")[user] == (~rows.unclipped.between(0.1, 0.8)).sum()
+        assert run.totals["held_back"][user] == (rows.dosage > dosage["target"]).sum()
+        assert run.totals["clipped"][user] == (~rows.unclipped.between(0.1, 0.8)).sum()
 
 
 def test_rewards_are_the_fit_plus_the_real_residuals(study):
     trial = random_trial(study, 0)
-    crowd = Scenario(users=1).world(trial, study).crowd
-    rows = lived(trial, crowd, crowd.trace(Sampler(study).settings), 0)
+    users = Scenario(users=1).draw(trial, study)
+    rows = lived(trial, users, users.trace(Component(study)), 0)
 
     def design(table):
         f1, f2 = map(np.array, zip(*(plain.terms(study, point) for point in table.to_dict("records")), strict=True))
@@ -74,10 +75,10 @@ def test_rewards_are_the_fit_plus_the_real_residuals(study):
 
 def test_a_pooled_cohort_is_decided_as_the_nightly_job_would(study):
     study = revise_study(study, policy={"pooling": True, "dosage": {"window": 6, "target": 1, "strength": 0.1}})
-    sampler, trial = Sampler(study), random_trial(study, 1)
-    crowd = Scenario(users=70, cohort=35).world(trial, study).crowd
-    trace = crowd.trace(sampler.settings)
-    rows = pd.concat(lived(trial, crowd, trace, user).assign(owner=user - 35) for user in range(35, 70))
+    sampler, trial = Component(study), random_trial(study, 1)
+    users = Scenario(users=70, cohort=35).draw(trial, study)
+    trace = users.trace(sampler)
+    rows = pd.concat(lived(trial, users, trace, user).assign(owner=user - 35) for user in range(35, 70))
     contexts = [{k: v for k, v in point.items() if not pd.isna(v)} for point in rows.to_dict("records")]
     sources = np.array([sampler.encode(point["day"], point["slot"], point) for point in contexts])
     for day in range(9):
@@ -93,23 +94,47 @@ def test_a_pooled_cohort_is_decided_as_the_nightly_job_would(study):
             rows.action[(rows.owner == o) & rows.time.between(t - 6, t - 1)].sum()
             for o, t in now[["owner", "time"]].values
         ]
-        expected = sampler.probabilities(posteriors[now.owner], np.zeros(len(now)), sources[today], dosage)
+        expected = sampler.chances(posteriors[now.owner], np.zeros(len(now)), sources[today], dosage)[:, 0]
         np.testing.assert_allclose(now.probability, expected, rtol=0, atol=1e-10)
 
 
 @pytest.mark.parametrize("pooling", [False, True])
-def test_results_do_not_depend_on_how_users_are_grouped(study, pooling):
+def test_results_do_not_depend_on_how_users_are_grouped(study, pooling, monkeypatch):
     study = revise_study(study, policy={"pooling": pooling})
-    crowd = Scenario(users=150, cohort=10, heterogeneity=0.1).world(random_trial(study, 2), study).crowd
-    settings = Sampler(study).settings
-    whole = crowd.play(settings)
-    np.testing.assert_array_equal(sum(crowd.play(settings, users) for users in crowd.groups(23)), whole)
+    users = Scenario(users=150, cohort=10, heterogeneity=0.1).draw(random_trial(study, 2), study)
+    whole, some = users.totals(Component(study)), users.totals(Component(study), range(20, 40))
+    monkeypatch.setattr("offline.replay.users.GROUP", 40)
+    np.testing.assert_equal(users.totals(Component(study)), whole)
+    np.testing.assert_equal(some, {name: values[20:40] for name, values in whole.items()})
+
+
+@pytest.mark.parametrize("pooling", [False, True])
+def test_one_far_day_costs_only_its_own_participant_memory(study, pooling):
+    study = revise_study(study, policy={"pooling": pooling})
+    trial = random_trial(study, 3, people=40, days=42).query("available == 1")
+    trial.loc[trial.index[-1], "day"] = 3000
+    users = Scenario(users=40).draw(trial, study)
+    assert np.isfinite(Run.of(users, Component(study)).muer).all()
+    assert len(users.world.layout(on_grid=pooling, logged=False).cells) < 2 * len(trial) + 15_005 * pooling
 
 
 def test_draws_are_uniform_and_deviations_normal():
-    keys = [user_key(seed, user) for seed in range(20) for user in range(150)]
-    draws = np.array([[uniform(key, time) for time in range(100)] for key in keys])
+    users = [(seed, user) for seed in range(20) for user in range(150)]
+    draws = np.array([[draw_of(*user, time) for time in range(100)] for user in users])
     assert stats.kstest(draws.ravel(), "uniform").pvalue > 0.01
     for one, next_one in ((draws[1:], draws[:-1]), (draws[:, 1:], draws[:, :-1])):
         assert abs(np.corrcoef(one.ravel(), next_one.ravel())[0, 1]) < 0.006
-    assert stats.kstest([deviation(key, term) for key in keys for term in range(8)], "norm").pvalue > 0.01
+    normal = njit(lambda seed, user, term: deviation(user_key(seed, user), term))
+    assert stats.kstest([normal(*user, term) for user in users for term in range(8)], "norm").pvalue > 0.01
+
+
+@njit
+def count_of(time, mean):
+    return poisson(user_key(0, 1), time, mean)
+
+
+@pytest.mark.parametrize("mean", [0, 0.3, 7, 400])
+def test_counts_are_poisson(mean):
+    counts = np.array([count_of(time, float(mean)) for time in range(5000)])
+    values = np.arange(3 * mean + 10)
+    assert np.abs((counts[:, None] <= values).mean(axis=0) - stats.poisson.cdf(values, mean)).max() < 0.025

@@ -6,9 +6,9 @@ from benchmarks.published import replay_table_b1
 from offline import sample_trial, simulate, write_trial
 from offline.replay.runs import decompose
 from offline.replay.scenario import Scenario
-from offline.replay.truth import true_rewards
+from offline.replay.truth import Truth
 from offline.tables.features import feature_table
-from policy import Sampler, revise_study
+from policy import Component, revise_study
 from stepcue.errors import StepcueError
 
 
@@ -65,13 +65,13 @@ def test_the_nonlinear_truth_finds_a_curved_effect(study):
     features = feature_table(points, study)
     effect = 2 * np.tanh(features.study_day) ** 2 - np.tanh(features.study_day) * np.tanh(features.steps_sd_7d)
     points = points.assign(outcome=np.exp(3 + points.action * effect) - 0.5)
-    np.testing.assert_allclose(true_rewards(points, points, study, "nonlinear").effect, effect, atol=1e-6)
-    assert np.abs(true_rewards(points, points, study, "linear").effect - effect).max() > 0.5
+    np.testing.assert_allclose(Truth.fitted(points, study, "nonlinear").effects(points)[:, 0], effect, atol=1e-6)
+    assert np.abs(Truth.fitted(points, study, "linear").effects(points)[:, 0] - effect).max() > 0.5
 
 
 def test_heterogeneity_is_the_sd_of_each_effect_coefficient(trial, study):
     study = revise_study(study, prior={"effect": {"intercept": {"mean": 0, "variance": 1}}})
-    trace = Scenario(users=1000, heterogeneity=0.3).world(trial, study).crowd.trace(Sampler(study).settings)
+    trace = Scenario(users=1000, heterogeneity=0.3).draw(trial, study).trace(Component(study))
     effects = np.unique(trace.channels["effect"])
     assert (len(effects), effects.std()) == (1000, pytest.approx(0.3, rel=0.07))
 

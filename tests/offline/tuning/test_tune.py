@@ -56,15 +56,17 @@ def test_held_out_outcomes_reach_neither_the_search_nor_the_prior(trial, prior):
     changed = trial.assign(outcome=trial.outcome.mask(trial.participant.isin(held_out), 500 * trial.action))
     one, other = (tune(table, folds=[held_out], prior=prior, **QUICK) for table in (trial, changed))
     assert one.folds == other.folds
-    np.testing.assert_array_equal(one.runs["tuned"][0].settings.prior, other.runs["tuned"][0].settings.prior)
-    assert other.runs["tuned"][0].world.coefficients["effect", "intercept"] == pytest.approx(np.log(500.5 / 0.5))
+    np.testing.assert_array_equal(one.runs["tuned"][0].policy.prior, other.runs["tuned"][0].policy.prior)
+    assert other.runs["tuned"][0].users.world.coefficients["effect", None, "intercept"] == pytest.approx(
+        np.log(500.5 / 0.5)
+    )
 
 
 def test_each_half_is_replayed_with_the_other_halfs_fit_as_its_prior(trial):
     (first, first_prior), (second, second_prior) = tune(trial, **QUICK).final.training.worlds
-    assert len(first.crowd.tape.cells) + len(second.crowd.tape.cells) == 9
-    np.testing.assert_allclose(first_prior.effect, list(second.coefficients.values())[8:])
-    np.testing.assert_allclose(second_prior.effect, list(first.coefficients.values())[8:])
+    assert len(first.world.participants) + len(second.world.participants) == 9
+    np.testing.assert_allclose(first_prior.effect, list(second.world.coefficients.values())[8:])
+    np.testing.assert_allclose(second_prior.effect, list(first.world.coefficients.values())[8:])
 
 
 def test_a_pooled_study_stays_pooled(trial, study):

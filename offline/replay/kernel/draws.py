@@ -6,6 +6,10 @@ import numpy as np
 
 from policy.compiling import inlined
 
+# Added to a time, each gives a series of draws of its own.
+ACTIONS, NOISE, OUTCOMES = 0, 1 << 40, 2 << 40
+_MANY = 50.0  # a Poisson count with a larger mean is drawn as a rounded normal one
+
 
 @inlined
 def _mix(bits: np.uint64) -> np.uint64:
@@ -27,7 +31,7 @@ def user_key(seed: int, user: int) -> int:
 
 @inlined
 def uniform(key: int, time: int) -> float:
-    """The draw behind a user's action at a time."""
+    """A user's draw at a time."""
     return (_advance(key, time) & (2**53 - 1)) * 2.0**-53
 
 
@@ -36,3 +40,17 @@ def deviation(key: int, feature: int) -> float:
     """A user's own standard normal number for a feature, by Box and Muller's method."""
     radius = math.sqrt(-2.0 * math.log(1.0 - uniform(key, -2 * feature - 1)))
     return radius * math.cos(2.0 * math.pi * uniform(key, -2 * feature - 2))
+
+
+@inlined
+def poisson(key: int, time: int, mean: float) -> float:
+    """A user's count at a time. A mean of NaN gives NaN."""
+    if not mean <= _MANY:
+        return np.floor(mean + math.sqrt(mean) * deviation(key, OUTCOMES + time) + 0.5)  # type: ignore[no-any-return]
+    count, chance = 0.0, math.exp(-mean)
+    left = uniform(key, OUTCOMES + time) - chance
+    while left > 0.0 and chance > 0.0:
+        count += 1.0
+        chance *= mean / count
+        left -= chance
+    return count
