@@ -13,7 +13,6 @@ from psycopg.adapt import Transformer
 from psycopg.pq import DiagnosticField, ExecStatus, Format
 from psycopg.pq.abc import PGresult
 
-from service.storage.statements import Compiled
 from service.storage.waiting import in_request, seconds_left
 
 BINARY = Format.BINARY
@@ -97,20 +96,20 @@ class Cursor(psycopg.Cursor[Any]):
     def __init__(self, connection: WatchedConnection) -> None:
         super().__init__(connection)
         self._watched = connection
-        self._prepared: dict[Compiled, tuple[bytes, psycopg.abc.Transformer]] = {}
+        self._prepared: dict[str, tuple[bytes, psycopg.abc.Transformer]] = {}
 
-    def run(self, statement: Compiled, parameters: Sequence[Any]) -> tuple[int, list[Any]]:
+    def run(self, statement: str, parameters: Sequence[Any]) -> tuple[int, list[Any]]:
         """The number of rows that it touched, and those that it gave."""
         if statement not in self._prepared:
             name = b"stepcue%d" % len(self._prepared)
             if not self._watched.is_pooled:
-                self._call(self._watched.pgconn.prepare, name, statement.sql.encode())
+                self._call(self._watched.pgconn.prepare, name, statement.encode())
             self._prepared[statement] = name, Transformer(self.connection)
         name, transformer = self._prepared[statement]
         texts = [value if value is None or type(value) is bytes else str(value).encode() for value in parameters]
         formats = [type(value) is bytes for value in parameters]
         if self._watched.is_pooled:
-            result = self._call(self._watched.pgconn.exec_params, statement.sql.encode(), texts, None, formats, BINARY)
+            result = self._call(self._watched.pgconn.exec_params, statement.encode(), texts, None, formats, BINARY)
         else:
             result = self._call(self._watched.pgconn.exec_prepared, name, texts, formats, BINARY)
         if not result.ntuples:

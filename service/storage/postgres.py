@@ -12,7 +12,8 @@ from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
 
 from service.storage.database import Database
 from service.storage.libpq import NO_ANSWER, Cursor, Waits, WatchedConnection
-from service.storage.schema import metadata, participants
+from service.storage.postgres_writer import PostgresWriter
+from service.storage.schema import metadata
 from service.storage.statements import Compiled, Entry, Values
 from service.storage.waiting import REQUEST_SECONDS, Retrying, acquire_within, seconds_left
 
@@ -50,7 +51,7 @@ class Postgres(Database):
         errors = psycopg.errors
         outages = (psycopg.OperationalError, errors.ReadOnlySqlTransaction, errors.ConnectionTimeout)
         super().__init__(url.set(drivername="postgresql+psycopg"), outages, pool_pre_ping=True)
-        self._entries: dict[Entry, Compiled] = {}
+        self._writers: dict[Entry, PostgresWriter] = {}
         self._waits: Waits = {}
         self._answered_at = 0.0
         self._watchdog = Retrying(self._watch, WATCH_SECONDS)
@@ -77,20 +78,18 @@ class Postgres(Database):
         self._watchdog.stop()
 
     def _append(self, entry: Entry, rows: Sequence[Values]) -> list[bool]:
-        if (statement := self._entries.get(entry)) is None:
-            raised = entry.update().returning(participants.c.key, participants.c.revision).cte("raised")
-            statement = self._entries[entry] = Compiled(entry.insert(raised), self.NUMBERED)
+        if entry not in self._writers:
+            self._writers[entry] = PostgresWriter(entry, self.NUMBERED)
         with self.cursor() as cursor:
             if len(rows) == 1 and not cursor.connection.is_pooled:
-                return [cursor.run(statement, statement.parameters(rows[0]))[0] == 1]
-            order = sorted(range(len(rows)), key=lambda index: rows[index]["participant"])  # so as not to deadlock
+                return self._writers[entry].write(cursor, rows)
             cursor.execute(BEGIN_WRITING)
-            stored = {index: cursor.run(statement, statement.parameters(rows[index]))[0] == 1 for index in order}
+            stored = self._writers[entry].write(cursor, rows)
             cursor.execute("COMMIT")
-            return [stored[index] for index in range(len(rows))]
+            return stored
 
     def _rows(self, cursor: Cursor, query: Compiled, values: Values) -> list[Any]:
-        return cursor.run(query, query.parameters(values))[1]
+        return cursor.run(query.sql, query.parameters(values))[1]
 
     def _try_to_scrub(self) -> bool:
         """Autovacuum frees deleted rows, but the planner keeps samples of values. It has no need of ids or contexts."""

@@ -20,7 +20,7 @@ from sqlalchemy import URL, Connection, Table
 from sqlalchemy.dialects.sqlite.pysqlite import SQLiteDialect_pysqlite
 
 from service.storage.database import Database
-from service.storage.schema import participants
+from service.storage.sqlite_writer import SQLiteWriter
 from service.storage.statements import Compiled, Entry, Values
 from service.storage.waiting import REQUEST_SECONDS, acquire_within, seconds_left
 from stepcue.files import replacing
@@ -43,16 +43,9 @@ PRAGMAS = """
 
 @dataclass(eq=False)
 class _Job:
-    update: str
-    insert: str
-    parameters: list[tuple[list[Any], list[Any]]]
+    writer: SQLiteWriter
+    rows: Sequence[Values]
     result: list[bool] | Exception | None = None
-
-    def run(self, cursor: sqlite3.Cursor) -> list[bool]:
-        return [
-            cursor.execute(self.update, update).rowcount == 1 and cursor.execute(self.insert, insert).rowcount == 1
-            for update, insert in self.parameters
-        ]
 
 
 class SQLite(Database):
@@ -62,7 +55,7 @@ class SQLite(Database):
     def __init__(self, path: Path) -> None:
         self.path = path.resolve()
         super().__init__(URL.create("sqlite", database=str(self.path)), (sqlite3.OperationalError,))
-        self._entries: dict[Entry, tuple[Compiled, Compiled]] = {}
+        self._writers: dict[Entry, SQLiteWriter] = {}
         self._waiting: list[_Job] = []
         self._committing = False
         self._change = threading.Condition(threading.Lock())
@@ -81,11 +74,9 @@ class SQLite(Database):
                     cursor.execute("PRAGMA journal_mode = WAL").fetchall()
 
     def _append(self, entry: Entry, rows: Sequence[Values]) -> list[bool]:
-        if entry not in self._entries:
-            dialect = self.NUMBERED
-            self._entries[entry] = Compiled(entry.update(), dialect), Compiled(entry.insert(participants), dialect)
-        update, insert = self._entries[entry]
-        job = _Job(update.sql, insert.sql, [(update.parameters(row), insert.parameters(row)) for row in rows])
+        if entry not in self._writers:
+            self._writers[entry] = SQLiteWriter(entry, self.NUMBERED)
+        job = _Job(self._writers[entry], rows)
         seconds = _seconds_to_wait()
         deadline = time.monotonic() + seconds
         with self._change:
@@ -108,7 +99,7 @@ class SQLite(Database):
             with self.cursor() as cursor, self._turn_to_write(cursor.connection, deadline):
                 with self._change:
                     jobs, self._waiting = self._waiting, []
-                results = [job.run(cursor) for job in jobs]
+                results = [job.writer.write(cursor, job.rows) for job in jobs]
                 cursor.execute("COMMIT")
             for job, result in zip(jobs, results, strict=True):
                 job.result = result

@@ -1,11 +1,30 @@
 """Statements that a request runs. They are written in SQLAlchemy Core, compiled once, and then sent by the driver."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Date, Dialect, FromClause, Insert, Table, Update, bindparam, select
-from sqlalchemy.sql import ClauseElement
+from pydantic_core import to_json
+from sqlalchemy import (
+    BindParameter,
+    ColumnElement,
+    Date,
+    Dialect,
+    FromClause,
+    Insert,
+    Table,
+    Text,
+    Update,
+    bindparam,
+    column,
+    select,
+    table,
+)
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql import ClauseElement, visitors
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
 
 from service.storage.schema import participants
 
@@ -37,6 +56,48 @@ class Entry:
         return self.table.insert().from_select(self.table.c.keys(), row)
 
 
+class Bulk:
+    """An entry's SQL for many participants at once. Each statement reads `given`, a table of the entry's parameters.
+
+    `passing` selects the participants for whom it would take effect, and `insert` must not see what `update` does.
+    """
+
+    def __init__(self, entry: Entry, dialect: Dialect) -> None:
+        update = entry.update()
+        binds = {**update.compile(dialect=dialect).binds, **entry.insert(participants).compile(dialect=dialect).binds}
+        self.types = {name: bind.type for name, bind in binds.items() if bind.required}
+        self.names = list(self.types)
+        given = table("given", *(column(name, kind) for name, kind in self.types.items()))
+
+        def swap(element: Any, **_: Any) -> Any:
+            return given.c[element.key] if isinstance(element, BindParameter) and element.required else None
+
+        def from_given(clause: Any) -> Any:
+            return visitors.replacement_traverse(clause, {}, swap) if isinstance(clause, ClauseElement) else clause
+
+        def sql(statement: ClauseElement) -> str:
+            return str(statement.compile(dialect=dialect, compile_kwargs={"literal_binds": True}))
+
+        passes, revision = from_given(update.whereclause), participants.c.revision + 1
+        row = select(*(revision if c.name == "revision" else given.c[c.name] for c in entry.table.c)).where(passes)
+        changes = {name: from_given(change) for name, change in entry.changes.items()}
+        self.passing = sql(select(participants.c.key).where(passes))
+        self.insert = sql(entry.table.insert().from_select(entry.table.c.keys(), row))
+        self.update = sql(participants.update().where(passes).values(revision=revision, **changes))
+
+
+def in_rounds(rows: Sequence[Values]) -> list[list[int]]:
+    """The rows' indexes, in lists that hold no participant twice and keep each one's rows in order."""
+    rounds: list[list[int]] = []
+    earlier: Counter[int] = Counter()
+    for index, row in enumerate(rows):
+        if (turn := earlier[row["participant"]]) == len(rounds):
+            rounds.append([])
+        rounds[turn].append(index)
+        earlier[row["participant"]] = turn + 1
+    return rounds
+
+
 class Compiled:
     """A statement's SQL with numbered parameters, and the conversions that its types need on the way in and out."""
 
@@ -47,6 +108,7 @@ class Compiled:
         self._names = compiled.positiontup
         self._constants = {name: b.value for name, b in zip(self._names, binds, strict=True) if not b.required}
         self._dates = [index for index, bind in enumerate(binds) if isinstance(bind.type, Date)]
+        self._lists = [index for index, bind in enumerate(binds) if isinstance(bind.type, _JsonList)]
         self._readers = [
             (index, reader)
             for index, column in enumerate(getattr(statement, "selected_columns", ()))
@@ -58,7 +120,9 @@ class Compiled:
         given = {**self._constants, **values}
         parameters = [given[name] for name in self._names]
         for index in self._dates:
-            parameters[index] = parameters[index].isoformat()
+            parameters[index] = parameters[index] and parameters[index].isoformat()
+        for index in self._lists:
+            parameters[index] = to_json(parameters[index]).decode()
         return parameters
 
     def row(self, fetched: Sequence[Any]) -> list[Any]:
@@ -66,6 +130,28 @@ class Compiled:
         for index, read in self._readers:
             row[index] = read(row[index])
         return row
+
+
+def one_of(column: ColumnElement[Any], name: str) -> ColumnElement[bool]:
+    """For `Database.fetch`: whether a column of text or integers has a value in the list that is given as `name`."""
+    return _OneOf(column, bindparam(name, type_=_JsonList()))
+
+
+class _JsonList(Text):
+    """A list that travels as one parameter, so that the statement is the same for any length."""
+
+
+class _OneOf(FunctionElement[bool]):
+    inherit_cache = True
+
+
+@compiles(_OneOf)
+def _write_one_of(element: _OneOf, compiler: SQLCompiler, **options: Any) -> str:
+    value, choices = (compiler.process(part, **options) for part in element.clauses)
+    if compiler.dialect.name == "sqlite":
+        return f"{value} IN (SELECT value FROM json_each({choices}))"
+    kind = next(iter(element.clauses)).type.compile(compiler.dialect)
+    return f"{value} = ANY(ARRAY(SELECT json_array_elements_text({choices}::json)::{kind}))"
 
 
 def among(column: ColumnElement[int], keys: Iterable[int]) -> ColumnElement[bool]:
