@@ -9,6 +9,7 @@ _HOMES = {
     "write_trial": "tables.trial",
     "import_heartsteps": "tables.heartsteps",
     "sample_trial": "tables.sample",
+    "explain": "protocol.explanation",
     "rehearse": "rehearsal",
     "fit": "reward.fitting",
     "simulate": "replay.simulation",

@@ -3,6 +3,7 @@
 # section -> command -> its line in the help. Each command is the module of its name.
 SECTIONS = {
     "Planning a trial": {
+        "explain": "Check a study file, and say what it will do.",
         "sample-trial": "Generate a synthetic trial table.",
         "import-heartsteps": "Convert the public HeartSteps V1 files.",
         "fit": "Fit the reward model, and a study file, to pilot data.",

@@ -31,4 +31,4 @@ def command(out: Path, name: str, force: bool, as_json: bool) -> None:
     if as_json:
         echo_json({"path": str(out)})
     else:
-        click.echo(f"Wrote {out}. Edit it, then start the trial with: stepcue serve --study {out}")
+        click.echo(f"Wrote {out}. Edit it, check it with `stepcue explain {out}`, then: stepcue serve --study {out}")

@@ -1,0 +1,1 @@
+"""What a study file will do, in the plain sentences of a protocol."""
