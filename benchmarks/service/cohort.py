@@ -11,7 +11,8 @@ from sqlalchemy.schema import AddConstraint, DropConstraint
 
 from policy import Study
 from service.nightly.update import update
-from service.storage.schema import activity, decisions, events, outcomes, participants, posteriors
+from service.storage.schema import decisions, events, outcomes, participants, posteriors
+from service.storage.staff_schema import weeks
 from service.trial.decisions import decide
 from service.trial.lifecycle import By, enrol
 from service.trial.outcomes import Outcome, record_outcomes
@@ -43,7 +44,7 @@ def build_cohort(url: str, size: int, days: int, unlearned: int = 0, study: Stud
             for copy in copies[:ORIGINALS]:
                 connection.execute(participants.update().where(participants.c.key == copy["key"]), copy)
             connection.execute(participants.insert(), copies[ORIGINALS:])
-            for table in (events, activity, decisions, outcomes, posteriors):
+            for table in (events, weeks, decisions, outcomes, posteriors):
                 _copy_rows(connection, table)
         with trial.database.cursor() as cursor:
             if url.startswith("postgres"):

@@ -7,6 +7,7 @@ SECTIONS = {
         "serve": "Answer phones and learn every night.",
         "update": "Run the nightly update once.",
         "status": "Check the trial's health.",
+        "staff": "Manage the dashboard's accounts.",
         "audit": "Recompute every decision from the log.",
         "amend": "Change the study in mid-trial.",
         "backup": "Copy a live SQLite database.",

@@ -1,9 +1,10 @@
 """Marks on axes of date and value, as SVG paths. A page of these is drawn in milliseconds, and needs no script."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, timedelta
+from itertools import groupby, pairwise
 from typing import ClassVar, NamedTuple
 
 Spot = tuple[float, float]  # a time, as a date's ordinal plus the part of that day; and a value
@@ -46,7 +47,7 @@ class Canvas:
         return round(self.BOTTOM - (value - self.low) / (self.high - self.low) * (self.BOTTOM - self.TOP), 1)
 
     def date_ticks(self) -> list[tuple[float, str]]:
-        step = next(step for step in (1, 2, 7, 14, 28, self.days) if self.days / step <= self.width / 70)
+        step = next(step for step in (1, 2, 7, 14, 28, 56, 91, 182, self.days) if self.days / step <= self.width / 70)
         dates = (self.first + timedelta(days=offset) for offset in range(0, self.days, step))
         return [(x, f"{when.day} {when:%b}") for when in dates if (x := self.x(noon(when))) < self.width - 20]
 
@@ -57,8 +58,13 @@ class Canvas:
         places = self._places(spots)
         self._add(f"line {style}", label, f"M{'L'.join(places)}h0" if places else "")
 
-    def levels(self, label: str, *values: float) -> None:
-        self._add("line level", label, "".join(f"M{self.LEFT} {self.y(value)}H{self.right}" for value in values))
+    def levels(self, label: str, values: Mapping[date, Sequence[float]]) -> None:
+        """Dashed lines. Each date's values hold until the next date that has others."""
+        starts = [next(dates) for _, dates in groupby(sorted(values), values.get)]
+        edges = pairwise([*(self.x(when.toordinal()) for when in starts), self.right])
+        spans = zip(starts, edges, strict=True)
+        path = "".join(f"M{left} {self.y(value)}H{right}" for when, (left, right) in spans for value in values[when])
+        self._add("line level", label, path)
 
     def band(self, style: str, label: str, lower: Sequence[Spot], upper: Sequence[Spot]) -> None:
         places = self._places([*lower, *reversed(upper)])

@@ -1,30 +1,34 @@
-"""Every check for every participant, in one pass of the database, and what that says of the trial."""
+"""Every check for every participant, and what that says of the trial."""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import date, timedelta
+from functools import cached_property, lru_cache
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Text, case, cast, func, select
+import numpy as np
+from sqlalchemy import ColumnElement, Connection, Text, case, cast, func, literal, select, true, type_coerce
 
-from service.monitoring.checks import CHECKS, Check
-from service.monitoring.moment import Moment
-from service.storage.schema import activity, participants, trials
+from service.monitoring.as_of import DAMAGE, HOUR, AsOf
+from service.monitoring.checks import CHECKS, LATE_HOURS, SILENT_DAYS, Check, silent_days, silent_level, stale_level
+from service.monitoring.counts import Layout
+from service.monitoring.rules import GREEN, RED, RULES, explain_week
+from service.monitoring.unchanged import explain_unchanged, find_steady, unchanged_level
+from service.storage.schema import participants, trials
+from service.storage.staff_schema import weeks
 from service.storage.statements import among
+from service.trial.calendar import CALENDAR, LATEST, Calendar
 from service.trial.trial import Trial
-from stepcue.output import counted
 
 Level = Literal["green", "yellow", "red", "unknown"]
 LEVELS: tuple[Level, ...] = ("green", "yellow", "red")
 STATES = ("active", "paused", "not_started", "ended", "withdrawn")
-WEEK_COUNTS = ("days", "points", "available", "sent", "outcomes", "fallbacks")
 CROWD = 3  # a fault that most participants share is the trial's, and red, unless they are fewer than this
-_EVERYONE = participants.outerjoin(activity)
-_FACTS = (
-    *participants.c["key", "id", "timezone", "update_error"],
-    *(cast(column, Text).label(column.name) for column in participants.c["start_date", "decided_date", "learned_date"]),
-    *activity.c[(*WEEK_COUNTS, "at_lower_limit", "at_upper_limit", "missing", "missing_input")],
-)
+PEERS = 500  # participants, whose weeks show which measures seldom change
+COLUMN = {check.name: index for index, check in enumerate(CHECKS)}
+_DAMAGED = Calendar(LATEST, None, None, [], [])
+row = participants.c
 
 
 class Problem(NamedTuple):
@@ -33,11 +37,15 @@ class Problem(NamedTuple):
     detail: str
 
 
-@dataclass(frozen=True)
-class Standing:
-    """One participant's health. `facts` has their id, state, dates as text, and the counts of their week."""
+class Standing(NamedTuple):
+    """One participant's health."""
 
-    facts: Any
+    key: int
+    id: str
+    state: str
+    calendar: Calendar
+    today: date
+    decided_date: date | None
     problems: list[Problem]  # the worst first
 
     @property
@@ -62,110 +70,194 @@ class Finding:
         return ", ".join(counts) + " (most of the trial)" * (self.level == "red" and not self.red) or "nobody"
 
 
-class _Group(NamedTuple):
-    """Participants with the same state and the same level in every check."""
+class _Stored(NamedTuple):
+    """The columns of `CALENDAR`."""
 
-    state: str
-    levels: dict[str, int]
-    keys: list[int]
+    start_date: date | None
+    end_date: date | None
+    withdrawal_date: date | None
+    pauses: str
+    uncounted: str
 
 
 class Health:
-    """The trial's health at one moment. It reads from `connection`, which must stay open while it is used."""
+    """The health of everybody, or `only` of one. It reads from `connection`, which must stay open while it is used.
 
-    def __init__(self, trial: Trial, connection: Connection, checks: Sequence[Check] = CHECKS) -> None:
-        self.moment, self._connection, self._checks = Moment(trial, connection), connection, checks
-        self.study_version, self.updated_at = connection.execute(select(*trials.c["study_version", "updated_at"])).one()
-        self.states, self.week = Counter(dict.fromkeys(STATES, 0)), Counter(dict.fromkeys(WEEK_COUNTS, 0))
-        self.contact_at: float | None = None
-        self._groups: list[_Group] = []
-        counts = [activity.c[name] for name in WEEK_COUNTS]
-        judged = select(participants.c.key, participants.c.contact_at, *counts, *_verdicts(self.moment))
-        each = judged.select_from(_EVERYONE).limit(2**31 - 1).subquery().c  # the limit keeps it from being inlined
-        alike = [each.state, *(each[f"level_{check.name}"] for check in CHECKS)]
-        totals = [func.coalesce(func.sum(each[name]), 0) for name in WEEK_COUNTS]
-        members = func.aggregate_strings(cast(each.key, Text), ",")
-        query = select(members, func.max(each.contact_at), *totals, *alike).group_by(*alike)
-        for members, contact_at, *values in connection.execute(query):
-            state, *levels = values[len(totals) :]
-            keys = list(map(int, members.split(",")))
-            self._groups.append(_Group(state, _applicable(state, levels), keys))
-            self.states[state] += len(keys)
-            self.contact_at = max(self.contact_at or 0, contact_at or 0) or None
-            if state == "active":
-                self.week.update(dict(zip(WEEK_COUNTS, values, strict=False)))
+    `keys`, in order of enrolment, has a row of `levels` for each participant, with a column for each of `CHECKS`.
+    For someone `blinded` in a trial with arms, the checks that show sends count participants but name none.
+    """
+
+    def __init__(
+        self,
+        trial: Trial,
+        connection: Connection,
+        checks: Sequence[Check] = CHECKS,
+        blinded: bool = False,
+        only: int | None = None,
+    ) -> None:
+        self.as_of, self._connection, self._only = AsOf(trial, connection), connection, only
+        self.layout = Layout(self.as_of.study)
+        self.hides_sends = blinded and bool(self.as_of.study.arms)
+        self.updated_at = connection.scalar(select(trials.c.updated_at))
+        self._judge_by_clock()
+        self._add_weekly_levels()
+        self.states = Counter(dict(zip(STATES, np.bincount(self.state, minlength=len(STATES)).tolist(), strict=True)))
         self.findings = [self._finding(check) for check in checks]
+        self.levels[:, [check not in checks or (self.hides_sends and check.shows_sends) for check in CHECKS]] = GREEN
 
     @property
     def level(self) -> Level:
-        return LEVELS[max((LEVELS.index(f.level) for f in self.findings if f.level != "unknown"), default=0)]
+        return overall_level(self.findings)
 
     @property
     def conclusion(self) -> str:
-        if not self.states.total():
+        if not (everybody := len(self.keys)):
             return "Nobody is enrolled yet."
-        if not (troubled := len(self.keys(troubled=True))):
-            return "All checks pass."
-        if self._is_most(self._count("posteriors")):
+        if self._update_has_stopped and any(finding.check.name == "posteriors" for finding in self.findings):
             return "The nightly update has stopped for most of the trial."
-        return f"{troubled:,} of {self.states.total():,} participants need{'s' * (troubled == 1)} attention."
+        if troubled := int(self.levels.any(axis=1).sum()):
+            return f"{troubled:,} of {everybody:,} participants need{'s' * (troubled == 1)} attention."
+        return "All checks pass." if self.level == "green" else "Someone who is unblinded should look at the checks."
 
-    def keys(self, check: str | None = None, state: str | None = None, troubled: bool = False) -> list[int]:
-        """Participants, the worst first and then in order of enrolment; only those who fail `check` if it is given."""
-        names = [check] if check else [check.name for check in self._checks]
-        ranked: dict[tuple[int, int], list[int]] = {}
-        for group in self._groups:
-            levels = [group.levels[name] for name in names]
-            if state in (None, group.state) and (any(levels) or not (check or troubled)):
-                ranked.setdefault((max(levels, default=0), sum(levels)), []).extend(group.keys)
-        return [key for rank in sorted(ranked, reverse=True) for key in sorted(ranked[rank])]
+    def ranked(self, check: str | None = None, state: str | None = None, troubled: bool = False) -> list[int]:
+        """Keys, the worst first and then in order of enrolment; only of those who fail `check` if it is given."""
+        levels = self.levels[:, [COLUMN[check]]] if check else self.levels
+        worst = levels.max(axis=1)
+        chosen = np.flatnonzero(
+            (worst >= bool(check or troubled)) & (self.state == STATES.index(state) if state else True)
+        )
+        ranked: list[int] = self.keys[chosen[np.lexsort((-levels[chosen].sum(axis=1), -worst[chosen]))]].tolist()
+        return ranked
 
     def standings(self, keys: Sequence[int]) -> list[Standing]:
-        return read_standings(self._connection, self.moment, keys)
+        """The health of these participants, with each cause, in the order given."""
+        dates = (cast(column, Text).label(column.name) for column in row["decided_date", "learned_date"])
+        query = select(*row["key", "id", "timezone", "update_error"], *dates, *weeks.c["unchanged", "counts"])
+        query = query.outerjoin_from(participants, weeks).where(among(row.key, keys))
+        found = {facts.key: self._standing(facts) for facts in self._connection.execute(query)}
+        return [found[key] for key in keys]
+
+    def _judge_by_clock(self) -> None:
+        """Participants with the same dates are judged once, so a large trial costs little more than reading it."""
+        as_of = self.as_of
+        hours = [*range(24 * SILENT_DAYS, 0, -24), LATE_HOURS]
+        hours_enrolled = case(*((row.enrolled_at <= as_of.now - each * HOUR, each) for each in hours), else_=0)
+        facts = select(
+            row.key,
+            row.contact_at,
+            *(
+                type_coerce(column, Text).label(column.name)
+                for column in (*CALENDAR, row.decided_date, row.learned_date)
+            ),
+            row.timezone,
+            row.update_error.is_not(None).label("failed"),
+            (literal(hours[0]) if as_of.rehearsal else hours_enrolled).label("hours_enrolled"),
+        ).where(self._is_chosen(row.key))
+        key, contact_at, *alike = facts.subquery().c
+        query = select(func.aggregate_strings(cast(key, Text), ","), func.count(), func.max(contact_at), *alike)
+        groups = self._connection.execute(query.group_by(*alike)).all()
+
+        judged = [self._judge_group(*group[3:]) for group in groups]
+        self.calendars = [calendar for calendar, _ in judged]
+        self.contact_at: float | None = max(filter(None, (group[2] for group in groups)), default=None)
+        keys = np.fromstring(",".join(group[0] for group in groups), np.int64, sep=",")
+        order = keys.argsort()
+        self.keys = keys[order]
+        self.group = np.repeat(np.arange(len(groups)), [group[1] for group in groups])[order]
+        self.state, stale, silent = np.array([codes for _, codes in judged], np.int8).reshape(-1, 3)[self.group].T
+        self.levels = np.zeros((len(keys), len(CHECKS)), np.int8, order="F")
+        self.levels[:, COLUMN["posteriors"]], self.levels[:, COLUMN["phones"]] = stale, silent
+
+    def _judge_group(self, *facts: Any) -> tuple[Calendar, tuple[int, int, int]]:
+        """The calendar; and the state, as an index, with the levels of the two checks that go by the clock."""
+        start, end, withdrawal, pauses, uncounted, decided, learned, zone, failed, hours = facts
+        as_of, today = self.as_of, self.as_of.today(zone)
+        try:
+            calendar = Calendar.of(_Stored(_date(start), _date(end), _date(withdrawal), pauses, uncounted))
+            stale = RED if failed else stale_level(as_of, calendar, zone, _date(learned), _date(decided), hours)
+            if absence := calendar.refusal(today):
+                return calendar, (STATES.index(absence), stale, GREEN)
+            return calendar, (0, stale, silent_level(as_of.study, silent_days(calendar, today, _date(decided), hours)))
+        except DAMAGE:
+            return _DAMAGED, (0, RED, GREEN)
+
+    def _add_weekly_levels(self) -> None:
+        """Nothing is expected of the phone of someone who is not in the study today."""
+        alike = weeks.c["levels", "unchanged"]
+        query = select(func.aggregate_strings(cast(weeks.c.participant, Text), ","), *alike).group_by(*alike)
+        query = query.where((weeks.c.levels != 0) | (weeks.c.unchanged != ""))
+        for keys, packed, unchanged in self._connection.execute(
+            query.where(self._is_chosen(weeks.c.participant))
+        ).all():
+            places = self.keys.searchsorted(np.fromstring(keys, np.int64, sep=","))
+            places = places[self.state[places] == 0]
+            for index, name in enumerate(RULES):
+                self.levels[places, COLUMN[name]] = packed >> 2 * index & 3
+            self.levels[places, COLUMN["unchanged"]] = unchanged_level(self.layout, self._frozen(unchanged))
+        self.levels[self.levels[:, COLUMN["phones"]] > 0, COLUMN["points"]] = GREEN  # the silence is the cause
+
+    def _is_chosen(self, key: ColumnElement[int]) -> ColumnElement[bool]:
+        return true() if self._only is None else key == self._only
+
+    def _frozen(self, unchanged: str) -> set[int]:
+        """Of the measures that had one value all week, those for which that is unusual."""
+        return set(map(int, unchanged.split(","))) & self._changing if unchanged else set()
+
+    @cached_property
+    def _changing(self) -> set[int]:
+        recent = select(weeks.c.counts).where(weeks.c.last_date >= self.as_of.date - timedelta(days=7))
+        peers = self.layout.unpack(self._connection.scalars(recent.order_by(weeks.c.participant).limit(PEERS)))
+        return set(range(len(self.layout.measures))) - find_steady(self.layout, peers)
+
+    @cached_property
+    def _update_has_stopped(self) -> bool:
+        return is_most(int(np.count_nonzero(self.levels[:, COLUMN["posteriors"]])), self.states["active"])
 
     def _finding(self, check: Check) -> Finding:
-        red, yellow = self._count(check.name, 2), self._count(check.name, 1)
-        level: Level = "red" if red or self._is_most(red + yellow) else "yellow" if yellow else "green"
-        outdated = check.weekly and 2 * self._count("posteriors") > self.states["active"]
-        return Finding(check, "unknown" if level == "green" and outdated else level, red, yellow)
+        finding = find(check, self.levels[:, COLUMN[check.name]], self.states["active"])
+        late = np.count_nonzero(self.levels[:, COLUMN["posteriors"]])
+        if check.weekly and finding.level == "green" and 2 * late > self.states["active"]:
+            return Finding(check, "unknown", 0, 0)
+        return finding
 
-    def _count(self, check: str, *levels: int) -> int:
-        return sum(len(group.keys) for group in self._groups if group.levels[check] in (levels or (1, 2)))
+    def _standing(self, facts: Any) -> Standing:
+        place = self.keys.searchsorted(facts.key)
+        levels = zip(CHECKS, self.levels[place].tolist(), strict=True)
+        failed = sorted(((check, level) for check, level in levels if level), key=lambda pair: -pair[1])
+        problems = [Problem(check, LEVELS[level], self._explain(check, facts)) for check, level in failed]
+        calendar, today = self.calendars[self.group[place]], self.as_of.today(facts.timezone)
+        decided = None if calendar is _DAMAGED else _date(facts.decided_date)
+        return Standing(facts.key, facts.id, STATES[self.state[place]], calendar, today, decided, problems)
 
-    def _is_most(self, count: int) -> bool:
-        return count >= CROWD and 2 * count > self.states["active"]
-
-
-def read_standings(connection: Connection, moment: Moment, keys: Sequence[int]) -> list[Standing]:
-    """The health of these participants, in the order given."""
-    query = select(*_FACTS, *_verdicts(moment)).select_from(_EVERYONE).where(among(participants.c.key, keys))
-    found = {}
-    for facts in connection.execute(query):
-        levels = _applicable(facts.state, facts[-len(CHECKS) :])
-        failed = sorted((check for check in CHECKS if levels[check.name]), key=lambda check: -levels[check.name])
-        problems = [Problem(check, LEVELS[levels[check.name]], check.explain(facts)) for check in failed]
-        found[facts.key] = Standing(facts, problems)
-    return [found[key] for key in keys]
-
-
-def time_ago(then: float | None, now: float) -> str:
-    if then is None:
-        return "never"
-    for unit, seconds in (("day", 86400), ("hour", 3600), ("minute", 60)):
-        if (count := int((now - then) // seconds)) >= (2 if unit == "day" else 1):
-            return f"{counted(count, unit)} ago"
-    return "just now"
+    def _explain(self, check: Check, facts: Any) -> str:
+        if check.name == "posteriors":
+            if facts.update_error:
+                return f"the update failed: {facts.update_error}"
+            return f"not updated since {facts.learned_date}" if facts.learned_date else "never updated"
+        if check.name == "phones":
+            return f"no decision point since {facts.decided_date}" if facts.decided_date else "never connected"
+        week = self.layout.unpack([facts.counts])
+        if check.name == "unchanged":
+            return explain_unchanged(self.layout, week, self._frozen(facts.unchanged))
+        return explain_week(check.name, self.layout, week)
 
 
-def _verdicts(moment: Moment) -> list[ColumnElement[Any]]:
-    """The participant's state, then their level in each check as an index of `LEVELS`."""
-    columns: list[ColumnElement[Any]] = [moment.state.label("state")]
-    for check in CHECKS:
-        yellow, red = check.conditions(moment)
-        columns.append(case((red, 2), (yellow, 1), else_=0).label(f"level_{check.name}"))
-    return columns
+def find(check: Check, levels: Any, active: int) -> Finding:
+    """What each participant's level in a check says of the trial."""
+    _, yellow, red = np.bincount(levels, minlength=len(LEVELS)).tolist()
+    is_red = red or (check.spreads and is_most(yellow, active))
+    return Finding(check, "red" if is_red else "yellow" if yellow else "green", red, yellow)
 
 
-def _applicable(state: str, levels: Sequence[int]) -> dict[str, int]:
-    """Nothing is expected of the phone of someone who is not in the study today."""
-    return {c.name: level * (state == "active" or not c.active_only) for c, level in zip(CHECKS, levels, strict=True)}
+def overall_level(findings: Sequence[Finding]) -> Level:
+    return LEVELS[max((LEVELS.index(finding.level) for finding in findings if finding.level != "unknown"), default=0)]
+
+
+def is_most(count: int, active: int) -> bool:
+    return bool(count >= CROWD and 2 * count > active)
+
+
+@lru_cache(maxsize=4096)
+def _date(stored: date | str | None) -> date | None:
+    """Dates are read as the driver gives them, so that a damaged one spoils only its own row."""
+    return date.fromisoformat(stored) if isinstance(stored, str) else stored

@@ -1,65 +1,96 @@
-"""Each participant's last week in a few counts, made while the update has the log at hand, for the health checks."""
+"""Each participant's last week, counted and judged while the update has the log at hand."""
 
 from collections.abc import Sequence
 from datetime import date, timedelta
-from typing import Any
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
-from sqlalchemy import Connection, select
+from numpy.typing import NDArray
+from sqlalchemy import Connection, and_, select
 
-from service.storage.schema import activity
+from service.monitoring.counts import DAYS, FIRST_WEEK, LATER, NO_STUDY_DAY, Layout, Points, Weeks, move_on
+from service.monitoring.rules import judge_weeks
+from service.monitoring.unchanged import find_unchanged
+from service.storage.database import Database
+from service.storage.schema import decisions, deliveries
+from service.storage.staff_schema import weeks as table
 from service.storage.statements import among
 from service.trial.calendar import Calendar
-from service.trial.log import Point
-from service.trial.trial import StudyVersion
+from service.trial.log import CANCELLED, LATEST_DELIVERY, STANDS
+from service.trial.trial import StudyVersion, Trial
 
-DAYS = 7
-COUNTS = ("points", "fallbacks", "available", "sent", "outcomes", "at_lower_limit", "at_upper_limit")
-_WEEK = timedelta(days=DAYS)
+__all__ = ["Points", "Span", "Week", "store_weeks", "summarize_weeks"]
+
+Span = tuple[int, Calendar, date | None, date]  # a key, a calendar, and the dates after and through which it was read
+_POINT = ("participant", "date", "component", "slot")
+
+
+class Week(NamedTuple):
+    """A row of the table `weeks`."""
+
+    participant: int
+    last_date: date
+    levels: int
+    unchanged: str
+    counts: bytes
 
 
 def summarize_weeks(
-    connection: Connection,
-    version: StudyVersion,
-    spans: Sequence[tuple[int, Calendar, date | None, date]],
-    owned: Sequence[tuple[int, Point]],
-    sources: Sequence[Sequence[float]],
-) -> list[tuple[Any, ...]]:
-    """A row of `activity` for each span: a key, a calendar, and the dates after and through which the log was read.
+    connection: Connection, trial: Trial, version: StudyVersion, spans: Sequence[Span], points: Points
+) -> list[Week]:
+    """The week that ends with each span. `points` has all of the span's; the counts of earlier dates are kept."""
+    if not spans:
+        return []
+    layout, keys = _layout(version), [span[0] for span in spans]
+    last_dates = np.array([span[3].toordinal() for span in spans])
+    dates = last_dates + np.arange(1 - DAYS, 1)[:, None]
+    is_read = dates > np.array([span[2].toordinal() if span[2] else 0 for span in spans])
+    studies = {number: trial.version(number).study for number in map(int, np.unique(points.study_version))}
+    weeks = layout.count(points, last_dates, studies)
+    weeks["stage"][is_read] = _stages(spans, dates, is_read)
 
-    `owned` has the points that were read, each with the index of its span. `activity.daily` has a row for each weekday:
-    `COUNTS`, then how often each input was missing. The rows of dates that were not read again are kept.
-    """
-    inputs, (lower, upper) = list(version.study.inputs), version.study.policy.clip
-    shape = (DAYS, len(COUNTS) + len(inputs))
-    blank = np.zeros(shape, np.uint16).tobytes()
-    query = select(*activity.c["participant", "daily"]).where(
-        among(activity.c.participant, [span[0] for span in spans])
+    query = select(*table.c["participant", "last_date", "counts"]).where(among(table.c.participant, keys))
+    stored = {key: (when.toordinal(), counts) for key, when, counts in connection.execute(query).all()}
+    old_dates, old_counts = zip(*(stored.get(key, (0, None)) for key in keys), strict=True)
+    weeks = move_on(layout.unpack(old_counts), weeks, last_dates - old_dates, ~is_read)
+    _count_unshown(connection, keys, dates, weeks)
+
+    levels = sum(level.astype(int) << 2 * index for index, level in enumerate(judge_weeks(layout, weeks).values()))
+    unchanged = [""] * len(spans)
+    for owner, measure in np.argwhere(find_unchanged(layout, weeks)).tolist():
+        unchanged[owner] = f"{unchanged[owner]},{measure}".lstrip(",")
+    return list(
+        map(Week, keys, (span[3] for span in spans), np.asarray(levels).tolist(), unchanged, layout.pack(weeks))
     )
-    stored = {key: daily for key, daily in connection.execute(query).all() if len(daily) == len(blank)}
-    daily = np.frombuffer(b"".join(stored.get(span[0], blank) for span in spans), np.uint16).reshape(-1, *shape).copy()
 
-    after = np.array([span[2].toordinal() if span[2] else 0 for span in spans], dtype=int)[:, None]
-    through = np.array([span[3].toordinal() for span in spans], dtype=int)[:, None]
-    daily[through - (through - np.arange(DAYS)) % DAYS > after] = 0
-    if owned:
-        facts = [
-            (index, p.date.toordinal(), p.fallback, p.available, p.action, p.outcome is not None, p.probability)
-            for index, p in owned
-        ]
-        owner, ordinal, fallback, available, sent, observed, probability = np.array(facts, dtype=float).T
-        owner, ordinal, live = owner.astype(int), ordinal.astype(int), 1 - fallback
-        flags = [sent, observed, live * (probability <= lower), live * (probability >= upper)]
-        among_available = np.column_stack([*flags, np.isnan(np.array(sources)[:, 2:])]) * available[:, None]
-        counts = np.column_stack([np.ones(len(owned)), fallback, available, among_available]).astype(np.uint16)
-        recent = ordinal > through[owner, 0] - DAYS
-        np.add.at(daily, (owner[recent], ordinal[recent] % DAYS), counts[recent])
 
-    rows = []
-    for (key, calendar, _, last), week, totals in zip(spans, daily, daily.sum(axis=1).tolist(), strict=True):
-        missing = totals[len(COUNTS) :]
-        worst = max(missing, default=0)
-        days = calendar.last_day(last) - calendar.last_day(last - _WEEK)
-        name = inputs[missing.index(worst)] if worst else None
-        rows.append((key, last, days, *totals[: len(COUNTS)], worst, name, week.tobytes()))
-    return rows
+def store_weeks(database: Database, connection: Connection, weeks: Sequence[Week]) -> None:
+    connection.execute(table.delete().where(among(table.c.participant, [week.participant for week in weeks])))
+    database.insert_many(connection, table, weeks)
+
+
+@lru_cache(maxsize=4)
+def _layout(version: StudyVersion) -> Layout:
+    return Layout(version.study)
+
+
+def _stages(spans: Sequence[Span], dates: NDArray[np.int64], is_read: NDArray[np.bool_]) -> list[int]:
+    stages = []
+    for owner, ordinal in zip(np.nonzero(is_read)[1].tolist(), dates[is_read].tolist(), strict=True):
+        calendar, when = spans[owner][1], date.fromordinal(ordinal)
+        stages.append(NO_STUDY_DAY if calendar.absence(when) else FIRST_WEEK if calendar.day(when) < DAYS else LATER)
+    return stages
+
+
+def _count_unshown(connection: Connection, keys: list[int], dates: NDArray[np.int64], weeks: Weeks) -> None:
+    """The whole week is counted afresh, since a phone may say what it did not show after that date was learned."""
+    since = date.fromordinal(dates.min()) - timedelta(days=1)
+    doubtful = select(*deliveries.c[_POINT]).distinct().where(among(deliveries.c.participant, keys))
+    found = doubtful.where(deliveries.c.date > since, ~deliveries.c.delivered).subquery()
+    query = select(*decisions.c[_POINT[:3]]).join(found, and_(*(found.c[name] == decisions.c[name] for name in _POINT)))
+    owners, unshown = {key: owner for owner, key in enumerate(keys)}, weeks["unshown"]
+    unshown[...] = 0
+    for key, when, component in connection.execute(query.where(STANDS, LATEST_DELIVERY.is_(False), ~CANCELLED)):
+        if 0 <= (place := when.toordinal() - dates[0, owners[key]]) < DAYS:
+            unshown[place, owners[key], component] += 1

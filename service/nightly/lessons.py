@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from sqlalchemy import Connection, select
 
 from policy.algorithm import Floats
-from service.nightly.activity import summarize_weeks
+from service.nightly.activity import Points, Week, summarize_weeks
 from service.nightly.due import USUAL_DAYS, Horizon
 from service.storage.schema import participants, posteriors
 from service.storage.statements import among
@@ -45,7 +45,7 @@ class Lesson(NamedTuple):
     stops: list[tuple[date, int]]  # the last date and last day of each new posterior, perhaps none
     states: Floats  # a row for each: the posterior, or under pooling the statistics
     new_day: bool
-    activity: tuple[Any, ...]
+    activity: Week
 
 
 @dataclass(slots=True)
@@ -60,10 +60,12 @@ class _Plan:
 def work_out(trial: Trial, version: StudyVersion, horizon: Horizon, keys: list[int]) -> list[Lesson]:
     """A lesson for each of these participants, from the log as it is at one moment."""
     with trial.database.reading() as connection:
-        return _lessons(connection, version, horizon, keys)
+        return _lessons(trial, connection, version, horizon, keys)
 
 
-def _lessons(connection: Connection, version: StudyVersion, horizon: Horizon, keys: list[int]) -> list[Lesson]:
+def _lessons(
+    trial: Trial, connection: Connection, version: StudyVersion, horizon: Horizon, keys: list[int]
+) -> list[Lesson]:
     query = select(*_PARTICIPANT, *_POSTERIOR).outerjoin_from(participants, posteriors, LATEST_POSTERIOR)
     plans = []
     for row in connection.execute(query.where(among(participants.c.key, keys)).order_by(participants.c.key)).all():
@@ -81,7 +83,25 @@ def _lessons(connection: Connection, version: StudyVersion, horizon: Horizon, ke
     firsts = np.cumsum([0, *(len(plan.stops) for plan in plans)]).tolist()
     states = _learn(version, plans, firsts, owned, sources)
     spans = [(plan.row.key, plan.calendar, plan.base and plan.base.last_date, plan.through) for plan in plans]
-    weeks = summarize_weeks(connection, version, spans, owned, sources)
+    facts = [
+        (
+            i,
+            p.date.toordinal(),
+            p.component,
+            p.slot,
+            p.study_version,
+            p.available,
+            p.capped,
+            p.fallback,
+            p.action,
+            p.probability,
+            p.outcome,
+        )
+        for i, p in owned
+    ]
+    inputs = [row[2 : 2 + len(version.study.inputs)] for row in sources]
+    counted = Points._make([*np.array(facts, dtype=float).reshape(-1, 11).T, inputs])
+    weeks = summarize_weeks(connection, trial, version, spans, counted)
     return [
         Lesson(
             plan.row.key,

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from sqlalchemy import select
 
+from service.nightly.activity import store_weeks
 from service.nightly.lessons import Lesson
-from service.storage.schema import activity, participants, posteriors
+from service.storage.schema import participants, posteriors
 from service.storage.statements import among
 from service.trial.batches import Failure
 from service.trial.population import Population
@@ -67,8 +68,7 @@ def _commit(trial: Trial, version: StudyVersion, lessons: Sequence[Lesson], popu
             moves[len(stops), through, changed_revision <= covered].append(key)
 
         trial.database.insert_many(connection, posteriors, new_posteriors)
-        connection.execute(activity.delete().where(among(activity.c.participant, [week[0] for week in weeks])))
-        trial.database.insert_many(connection, activity, weeks)
+        store_weeks(trial.database, connection, weeks)
         for (count, through, caught_up), keys in moves.items():
             connection.execute(
                 participants.update()

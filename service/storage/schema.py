@@ -206,22 +206,3 @@ posteriors = Table(
     Column("numbers", LargeBinary, nullable=False),  # float64, each component's in turn, as `policy` lays them out
     Column("statistics", LargeBinary),
 )
-
-# Counts of decision points over the seven dates that end at `last_date`, kept by the update for the health checks.
-activity = Table(
-    "activity",
-    metadata,
-    _participant(),
-    Column("last_date", Date, nullable=False),
-    Column("days", Integer, nullable=False),  # how many of the seven were in the study and not paused
-    Column("points", Integer, nullable=False),
-    Column("fallbacks", Integer, nullable=False),
-    Column("available", Integer, nullable=False),  # the remaining counts are among these
-    Column("sent", Integer, nullable=False),
-    Column("outcomes", Integer, nullable=False),
-    Column("at_lower_limit", Integer, nullable=False),
-    Column("at_upper_limit", Integer, nullable=False),
-    Column("missing", Integer, nullable=False),  # how often `missing_input`, the input most often missing, was
-    Column("missing_input", Text),
-    Column("daily", LargeBinary, nullable=False),  # the same counts date by date, from which the week moves on
-)

@@ -2,25 +2,30 @@
 
 import numpy as np
 
+from service.monitoring.health import Health
 
-def live_a_day(api, id, day, rng, available=0.85, outcomes=0.95, offline=0.03, without=(), shown=True, effect=0.5):
-    """The arguments after `rng` are the chances of each, the inputs never sent, and the true effect on log steps."""
-    for slot in range(1, 6):
-        context = {
+PASSWORD, SHARED = "one's own long password", "a password for the staff"
+WELL = {"outcomes": 1, "offline": 0}
+
+
+def live_a_day(api, id, day, rng, available=0.85, outcomes=0.95, offline=0.03, shown=True, slots=range(1, 6), **fixed):
+    """After `rng` come the chances of each, and then inputs, or the `outcome`, that always have one value or None."""
+    for slot in slots:
+        given = {
             "location": str(rng.choice(["home", "work", "other"])),
             "steps_prev_30min": int(rng.integers(200)),
             "steps_yesterday": int(rng.integers(3000, 10000)),
             "steps_sd_7d": int(rng.integers(200, 900)),
             "temperature": int(rng.integers(25)),
-        }
-        context = {name: value for name, value in context.items() if name not in without}
+            "outcome": min(int(np.exp(rng.normal(3.6, 1.8))), 20000),
+        } | fixed
+        outcome = given.pop("outcome")
         ask = api.fall_back if rng.random() < offline else api.decide
-        action = ask(id, day, slot, bool(rng.random() < available), context)["action"]
+        action = ask(id, day, slot, bool(rng.random() < available), given)["action"]
         if action and not shown:
             api.put(id, day, slot, "/delivery", {"delivered": False})
         if rng.random() < outcomes:
-            steps = np.exp(rng.normal(3.4 + effect * action, 1.8))
-            api.outcome(id, day, slot, min(int(steps), 20000))
+            api.outcome(id, day, slot, outcome)
 
 
 def live(api, habits, days, updates=True, seed=0):
@@ -32,3 +37,17 @@ def live(api, habits, days, updates=True, seed=0):
         api.set_clock(day + 1)
         if updates:
             api.update()
+
+
+def enrol_and_live(api, habits, days, **options):
+    for id in habits:
+        api.enrol(id)
+    live(api, habits, range(days), **options)
+
+
+def examine(api):
+    """The trial's health, and each participant's failed checks with their levels and causes."""
+    with api.trial.database.reading() as connection:
+        health = Health(api.trial, connection)
+        standings = health.standings(health.ranked())
+    return health, {one.id: {p.check.name: (p.level, p.detail) for p in one.problems} for one in standings}

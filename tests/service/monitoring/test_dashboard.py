@@ -1,59 +1,24 @@
-"""The dashboard through Flask's client, and then in Chromium against gunicorn."""
+"""What the pages show, through Flask's client."""
 
-import os
-import shutil
+import re
 
+import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
 
+from policy import revise_study
+from service.monitoring import tallies
+from service.nightly.amend import amend
 from tests.service.driver import on
-from tests.service.monitoring.staged import live
-from tests.service.servers import ADMIN_TOKEN
+from tests.service.monitoring.staged import WELL, enrol_and_live, live
 
-STAFF = "a password for the staff"
-PAGES = ["/dashboard", "/dashboard/participants", "/dashboard/participants/ann"]
-
-
-@pytest.fixture
-def played(start, monkeypatch):
-    monkeypatch.setenv("STEPCUE_DASHBOARD_PASSWORD", STAFF)
-    api = start()
-    api.tokens = [api.enrol(id) for id in ("ann", "bob")]
-    for day in range(8):
-        live(api, {"ann": {"outcomes": 1, "offline": 0}, "bob": {"outcomes": 0}}, [day], updates=False, seed=day)
-        api.update(day)
-    return api
+ANN = "/participants/ann"
+sqlite_only = pytest.mark.parametrize("backend", ["sqlite"])
 
 
-@pytest.fixture
-def page():
-    if not (chromium := shutil.which("chromium") or os.environ.get("CHROMIUM")):
-        pytest.skip("Chromium is not on the PATH, nor named by CHROMIUM")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"]).new_page()
-
-
-def test_nothing_shows_without_a_login_and_the_staff_password_reaches_no_api(played):
-    client = played.client
-    for wrong in ("", "guess", played.tokens[0]):
-        assert client.post("/dashboard", data={"password": wrong}).status_code == 403
-    client.set_cookie("stepcue_dashboard", "staff.forged.signature", path="/dashboard")
-    for path in PAGES:
-        text = client.get(path).text
-        assert ("Log in to the dashboard" in text, "bob" in text, "heartsteps" in text) == (True, False, False)
-    played.call("GET", "/v1/participants/ann", token=STAFF, status=401)
-
-    for password in (STAFF, ADMIN_TOKEN):
-        assert client.post(PAGES[2], data={"password": password}).location == PAGES[2]
-        assert all("Log out" in client.get(path).text for path in PAGES)
-        played.call("GET", "/v1/participants/ann", token=None, status=401)
-        client.post("/dashboard/logout")
-        assert "Log in to the dashboard" in client.get(PAGES[0]).text
-    assert 429 in {client.post("/dashboard", data={"password": "guess"}).status_code for _ in range(25)}
-
-
-def test_what_staff_type_stays_text_and_odd_addresses_get_a_page(played):
-    played.client.post("/dashboard", data={"password": STAFF})
+def test_what_staff_type_stays_text_and_odd_addresses_get_a_page(api, visit):
+    enrol_and_live(api, {"ann": WELL, "bob": WELL}, 1, updates=False)
+    vic = visit(api, "vic", "viewer")
+    assert vic.client.get("/").location == vic.client.get("/dashboard/").location == "/dashboard"
     for address, status, shown in [
         ('/participants?search="><b>x', 200, "Nobody matches"),
         ("/participants?search=%25", 200, "Nobody matches"),
@@ -61,37 +26,99 @@ def test_what_staff_type_stays_text_and_odd_addresses_get_a_page(played):
         ("/participants?search=BO&page=99", 200, "1 found"),
         ("/participants?check=<b>", 404, "no such check"),
         ("/participants/<b>", 404, "is not enrolled"),
-        ("/participants/ann?through=0001-01-01", 200, "no decision point"),
-        ("/participants/ann?through=never", 200, f"{on(0)} to {on(7)}"),
+        ("/participants/%00", 404, "is not enrolled"),
+        (f"{ANN}?through=0001-01-01", 200, "no decision point"),
+        (f"{ANN}?through=9999-12-31", 200, "no decision point"),
+        (f"{ANN}?through=never", 200, f"{on(0)} to {on(0)}"),
+        (f"{ANN}/decisions/<b>/1", 404, "no such date"),
+        (f"{ANN}/decisions/0001-01-01/{10**30}", 404, "Nothing is logged"),
+        (f"{ANN}/decisions/{on(0)}/1?component=<b>", 404, "no such component"),
+        ("/nowhere/at/all", 404, "no such page"),
     ]:
-        reply = played.client.get(f"/dashboard{address}")
-        assert (reply.status_code, shown in reply.text, "<b>" in reply.text) == (status, True, False), address
+        source = vic.source(address, status)
+        assert (shown in source, "<b>" in source) == (True, False), address
 
 
-def test_staff_find_who_needs_attention_in_a_browser(played, serve, page):
-    server, requested, errors = serve("--rehearsal", "--no-updates"), [], []
-    page.on("request", lambda request: requested.append(request.url))
-    page.on("console", lambda message: errors.append(message.text))
-    page.on("pageerror", errors.append)
+@sqlite_only
+def test_the_last_seven_days_end_today(real, visit):
+    vic = visit(real, "vic", "viewer")
+    assert "Nobody is enrolled" in vic.read() and "Nobody is enrolled" in vic.read("/report")
+    real.enrol()
+    sent = sum(real.decide(slot=slot)["action"] for slot in range(1, 5))
+    assert sent > 0
+    assert f"Decision points 4 in the last 7 days Suggestions {sent} in the last 7 days" in vic.read(ANN)
+    assert "of 4 points in 7 days" in vic.read()
+    real.call("POST", "/v1/participants/ann/withdraw", {})
+    real.set_clock(21)
+    real.update()
+    vic.log_in("vic")
+    assert "Decision points 0 in the last 7 days Suggestions 0" in vic.read(ANN)
 
-    page.goto(f"{server.url}/dashboard")
-    page.get_by_label("Password").fill(STAFF)
-    page.get_by_role("button", name="Log in").click()
-    expect(page.locator(".banner.red")).to_contain_text("attention")
-    expect(page.locator("#posteriors").get_by_role("img", name="green")).to_be_visible()
-    page.locator("#outcomes").click()
-    expect(page.locator("tbody tr")).to_have_count(1)
-    page.get_by_role("link", name="bob").click()
-    expect(page.locator(".banner")).to_contain_text("Missing outcomes")
-    expect(page.get_by_role("heading", name="The learned effect")).to_be_visible()
-    assert page.locator(".charts svg").count() >= 6
 
-    last = played.export().query("participant == 'bob'").iloc[-1]
-    cells = page.locator("table.points tbody tr").first.locator("td").all_inner_texts()
-    assert cells[:2] == [str(on(7)), "5"]
-    assert cells[4] == (f"{last.probability:.3f}" if last.available else "–")
+@sqlite_only
+def test_see_all_opens_those_who_need_attention(real, visit):
+    for number in range(12):
+        real.enrol(f"p{number}", start=0 if number < 9 else 30)
+    real.set_clock(2)
+    real.update()
+    vic = visit(real, "vic", "viewer")
+    link = re.search(r'href="/dashboard([^"]*)">See all 9<', vic.source())[1]
+    assert "9 found" in vic.read(link)
 
-    page.goto(f"{server.url}/docs")
-    expect(page.get_by_text("Decide whether to send a suggestion")).to_be_visible()
-    assert errors == []
-    assert all(url.startswith((server.url, "data:")) for url in requested)
+
+@sqlite_only
+def test_every_decision_can_be_reached_and_is_explained_under_its_own_version(start, study, visit):
+    dosage = {"window": 10, "target": 2, "strength": 0.1}
+    api = start(revise_study(study, policy={"gamma": 0.95, "dosage": dosage}), rehearsal=False)
+    api.enrol(timezone="America/Detroit")
+    live(api, {"ann": {"offline": 0.1}}, range(8))
+    api.call("PUT", "/v1/participants/ann/timezone", {"timezone": "Europe/Paris"})
+    amend(api.trial, revise_study(study, policy={"clip": (0.3, 0.4)}))
+    live(api, {"ann": WELL}, [8])
+    ursula, vic = visit(api, "ursula", blinded=False), visit(api, "vic", "viewer")
+
+    links, page = [], ANN
+    while page:
+        source = ursula.source(page)
+        links += re.findall(r'href="/dashboard([^"]*/decisions/[^"]*)"', source)
+        page = next(iter(re.findall(r'href="/dashboard([^"#]*)#decisions">← Earlier', source)), None)
+    table = api.export()
+    assert links[::-1] == [f"{ANN}/decisions/{point.date}/{point.slot}" for point in table.itertuples()]
+
+    for link, point in zip(links[::-1], table.itertuples(), strict=True):
+        text = ursula.read(link)
+        assert f"Probability of sending {point.probability:.1%}" in text
+        assert "another probability" not in text
+        assert ("07:00 EST" if point.day < 6 else "08:00 EDT" if point.day < 8 else "13:00 CET") in text
+        if point.reason == "randomized":
+            assert ("Limits 10.0% to 80.0%" if point.day < 8 else "Limits 30.0% to 40.0%") in text
+            assert ("The chance was lowered" in text) == (point.dosage > (2 if point.day < 8 else 14))
+            *terms, total = (float(n.replace("−", "-")) for n in re.findall(r"[+−]\d\.\d{3}", text)[:13])
+            assert sum(terms[2::3]) == pytest.approx(total, abs=0.003)
+
+    first = table.query("reason == 'randomized'").iloc[0]
+    link, prior = f"{ANN}/decisions/{on(0)}/{first.slot}", study.prior.effect["steps_sd_7d"].mean
+    added = (first.steps_sd_7d - 527.239988) / 502.781486 * prior
+    assert f"+{prior:.3f} {added:+.3f}".replace("-", "−") in ursula.read(link)
+    assert "On Monday 3 March at 07:00, the app asked whether to send a suggestion. The chance" in vic.read(link)
+    assert "expected" not in vic.read(link).lower()
+    assert ("learned effect" in ursula.read(ANN), "learned effect" in vic.read(ANN)) == (True, False)
+
+    limits = re.search(r'class="line level" d="(M46[^"]*)"', ursula.source(ANN))[1]
+    heights = [(130 - float(y)) / 122 for y in re.findall(r" ([\d.]+)H", limits)]
+    np.testing.assert_allclose(heights, [0.1, 0.8, 0.3, 0.4], atol=0.001)
+
+    api.sql("UPDATE decisions SET probability = 0.55 WHERE available AND day = 0")
+    assert "gives another probability" in vic.read(link)
+
+
+@sqlite_only
+def test_a_large_trial_is_estimated_and_says_so_unless_everybody_is_asked_for(real, visit, monkeypatch):
+    monkeypatch.setattr(tallies, "ALL_POINTS", 50)
+    monkeypatch.setattr(tallies, "SAMPLED_POINTS", 30)
+    enrol_and_live(real, {f"p{number}": WELL | {"slots": [1, 2, 3]} for number in range(8)}, 1)
+    vic = visit(real, "vic", "viewer")
+    assert "of about 24 points" in vic.read()
+    assert "estimates, from 3 participants" in vic.read("/report")
+    exact = vic.read("/report?all=1")
+    assert ("estimates" in exact, "of those due 24 (60%) 24 (60%)" in exact) == (False, True)

@@ -1,46 +1,87 @@
 import time
 from datetime import UTC, datetime
 
+import pandas as pd
 import pytest
 
 from policy import revise_study
-from service.monitoring.health import Health
+from service.nightly.amend import amend
 from service.nightly.update import update
 from tests.service.driver import START, on
-from tests.service.monitoring.staged import live
+from tests.service.monitoring.conftest import words
+from tests.service.monitoring.staged import WELL, enrol_and_live, examine, live
 
-# Each participant is named for the check that they should fail, and at which level.
-FAULTS = {
-    "outcomes-red": {"outcomes": 0.1},
-    "inputs-red": {"without": ["temperature"]},
-    "fallback-red": {"offline": 1},
-    "suggestions-red": {"shown": False},
-}
-WELL = {"outcomes": 1, "offline": 0}
+ALWAYS = WELL | {"available": 1}
+INPUTS = ["location", "steps_prev_30min", "steps_yesterday", "steps_sd_7d", "temperature"]
+# A habit, and the one check that it fails after eight days, with the level and the cause.
+FAULTS = [
+    ({"outcomes": 0}, "outcomes", "red", "35 of 35 outcomes missing in 7 days"),
+    (dict.fromkeys(INPUTS), "inputs", "red", "all 5 inputs missing at 35 of 35 points in 7 days"),
+    (dict.fromkeys(INPUTS[::4]), "inputs", "red", "location and temperature missing at 35 of 35 points in 7 days"),
+    ({"offline": 1}, "fallback", "red", "35 of 35 points by fallback in 7 days"),
+    ({"shown": False}, "suggestions", "red", "suggestions never shown in"),
+    ({"available": 0, "outcomes": 0}, "availability", "red", "unavailable at all 35 points in 7 days"),
+    ({"outcome": 0}, "unchanged", "red", "the outcome was 0 at all 35 points in a week"),
+    ({"temperature": 21.5}, "unchanged", "yellow", "temperature was 21.5 at all 35 points in a week"),
+    ({"location": "work"}, "unchanged", "yellow", "location was work at all 35 points in a week"),
+    ({"slots": [1, 2, 4]}, "points", "yellow", "slots 3 and 5 never asked in 7 days"),
+]
+sqlite_only = pytest.mark.parametrize("backend", ["sqlite"])
 
 
 def levels(api):
-    """The failed checks of each participant."""
-    with api.trial.database.reading() as connection:
-        health = Health(api.trial, connection)
-        standings = health.standings(health.keys())
-        return health, {one.facts.id: {p.check.name: p.level for p in one.problems} for one in standings}
+    health, found = examine(api)
+    return health, {id: {check: level for check, (level, _) in failed.items()} for id, failed in found.items()}
 
 
-def enrol_and_live(api, habits, days, **options):
-    for id in habits:
-        api.enrol(id)
-    live(api, habits, range(days), **options)
+def test_each_fault_is_named_by_its_own_check_with_its_whole_cause(real):
+    enrol_and_live(real, {f"p{n}": ALWAYS | fault[0] for n, fault in enumerate(FAULTS)} | {"well": WELL}, 8)
+    health, found = examine(real)
+    for n, (_, check, level, cause) in enumerate(FAULTS):
+        assert list(found[f"p{n}"]) == [check]
+        assert found[f"p{n}"][check][0] == level
+        assert cause in found[f"p{n}"][check][1]
+    assert (found["well"], health.level) == ({}, "red")
+    assert health.conclusion == "10 of 11 participants need attention."
 
 
-def test_each_fault_shows_in_its_own_check_and_for_its_own_participant(real):
-    enrol_and_live(real, {id: WELL | habit for id, habit in FAULTS.items()} | {"well": WELL}, 9)
-    health, found = levels(real)
-    for id in FAULTS:
-        check, level = id.split("-")
-        assert {other for other in found if found[other].get(check) == level} == {id}
-    assert "red" not in found["well"].values()
-    assert health.level == "red"
+@sqlite_only
+def test_late_outcomes_and_late_word_of_deliveries_change_the_week(real):
+    enrol_and_live(real, {"ann": ALWAYS | {"outcomes": 0}}, 3)
+    assert levels(real)[1]["ann"] == {"outcomes": "yellow"}
+    sent = real.export().query("action == 1")
+    for point in sent.itertuples():
+        real.put("ann", point.day, point.slot, "/delivery", {"delivered": False})
+    for day in range(3):
+        for slot in range(1, 6):
+            real.outcome("ann", day, slot, 10 * day + slot)
+    real.update()
+    cause = f"{len(sent)} of {len(sent)} suggestions never shown in 3 days"
+    assert examine(real)[1]["ann"] == {"suggestions": ("red", cause)}
+
+
+@sqlite_only
+def test_the_past_is_judged_by_the_version_that_decided_it(real, study):
+    enrol_and_live(real, {"ann": ALWAYS}, 9)
+    amend(real.trial, revise_study(study, inputs={"pollen": {"range": (0, 9)}}, policy={"clip": (0.45, 0.5)}))
+    assert levels(real)[1]["ann"] == {}
+    live(real, {"ann": ALWAYS}, range(9, 12))
+    assert examine(real)[1]["ann"] == {"inputs": ("yellow", "pollen missing at 15 of 15 points in 3 days")}
+
+
+@sqlite_only
+def test_sends_are_judged_against_the_logged_probabilities_and_those_against_the_limits(start, study):
+    certain = {"effect": {"intercept": {"mean": 50, "variance": 0.001}}}
+    api = start(revise_study(study, prior=certain, policy={"clip": (0.1, 0.999)}), rehearsal=False)
+    enrol_and_live(api, dict.fromkeys(["ann", "bob", "cat"], ALWAYS), 3, updates=False)
+    api.sql("UPDATE decisions SET probability = 0.2 WHERE participant = 2")
+    api.sql("UPDATE decisions SET probability = 0.9995 WHERE participant = 3 AND slot = 1")
+    api.update()
+    assert examine(api)[1] == {
+        "ann": {},
+        "bob": {"dosage": ("red", "15 suggestions in 7 days, where the probabilities add up to 3.0")},
+        "cat": {"probabilities": ("red", "3 of 15 probabilities outside the limits in 7 days")},
+    }
 
 
 def test_an_update_that_stops_is_yellow_after_two_hours_and_red_after_a_day(real):
@@ -66,23 +107,16 @@ def test_a_silent_phone_is_noticed_but_not_that_of_someone_paused_or_withdrawn(r
     enrol_and_live(real, dict.fromkeys(["silent", "paused", "withdrawn"], WELL), 1)
     real.call("POST", "/v1/participants/paused/pause", {})
     real.call("POST", "/v1/participants/withdrawn/withdraw", {})
-    for day, expected in [(1, {}), (2, {"phones": "yellow"}), (3, {"phones": "yellow"}), (4, {"phones": "red"})]:
+    for day, expected in [
+        (1, {}),
+        (2, {"phones": "yellow"}),
+        (3, {"phones": "yellow"}),
+        (4, {"phones": "red"}),
+        (9, {"phones": "red"}),
+    ]:
         real.set_clock(day)
         real.update()
         assert levels(real)[1] == {"silent": expected, "paused": {}, "withdrawn": {}}
-
-
-def test_a_week_with_nothing_sent_is_red_although_the_phone_calls_and_no_error_occurs(real):
-    enrol_and_live(real, {"ann": WELL | {"available": 0}}, 7)
-    assert levels(real)[1]["ann"] == {"suggestions": "red", "dosage": "yellow"}
-
-
-def test_probabilities_at_a_limit_and_too_many_suggestions(start, study):
-    certain = {"effect": {"intercept": {"mean": 50, "variance": 0.001}}}
-    policy = {"clip": (0.1, 0.999), "dosage": {"window": 35, "target": 10, "strength": 0}}
-    api = start(revise_study(study, prior=certain, policy=policy), rehearsal=False)
-    enrol_and_live(api, {"ann": WELL | {"available": 1}}, 7)
-    assert levels(api)[1]["ann"] == {"dosage": "red", "probabilities": "yellow"}
 
 
 def test_a_damaged_row_turns_the_command_red_and_stops_nobody_else(real, cli):
@@ -111,3 +145,40 @@ def test_a_rehearsal_is_checked_as_of_its_last_decision(api, cli):
     api.update(3)
     assert f"a rehearsal as of {on(3)}" in cli("status")
     assert "is not one of" in cli("status", "--ignore", "weather", fails=True)
+
+
+def test_the_command_writes_the_report_and_both_tables(api, cli, tmp_path):
+    for id in ("ann", "bob", "unheard"):
+        api.enrol(id)
+    api.call("POST", "/v1/participants/bob/pause", {"date": str(on(2)), "until": str(on(4)), "reason": "=flu"})
+    for day in range(9):
+        habits = {"ann": {"offline": 0.3, "shown": day != 8}} | ({} if day in (2, 3) else {"bob": {"slots": [1, 2]}})
+        live(api, habits, [day], updates=False, seed=day)
+    report, people, changes = (tmp_path / name for name in ("report.html", "people.csv", "changes.csv"))
+    assert "ends in .html" in cli("status", "--report", tmp_path / "report.pdf", fails=True)
+    cli("status", "--report", report, "--participants", people, "--changes", changes, fails=True)
+
+    table, text = api.export(), words(report.read_text())
+    week = table[table.date >= on(2)]
+
+    def cells(label, count, whole):
+        shares = (f"{count(part)} ({count(part) / whole(part):.0%})" for part in (week, table))
+        return f"{label} {' '.join(shares)}"
+
+    due = {len(week): 5 * (6 + 4 + 6) + 7, len(table): 5 * (8 + 6 + 8) + 7}  # today's 7 count as they were asked
+    assert cells("of those due", len, lambda part: due[len(part)]) in text
+    assert cells("of those asked", lambda part: part.available.sum(), len) in text
+    assert cells("drawn in advance", lambda part: (part.reason == "fallback").sum(), len) in text
+    assert cells("never shown", lambda part: (part.delivered == 0).sum(), lambda part: part.action.sum()) in text
+    missing = lambda part: part.query("available == 1").outcome.isna().sum()  # noqa: E731
+    assert cells("may yet come", missing, lambda part: part.available.sum()) in text
+    assert f"Suggestions {week.action.sum()} {table.action.sum()} Expected" in text
+    assert "Enrolled 0 3 Started 0 3 Pauses begun 1 1" in text
+    assert "ann" not in text.split()
+
+    listed = pd.read_csv(people).set_index("participant")
+    assert listed.last_decision_date.isna().to_dict() == {"ann": False, "bob": False, "unheard": True}
+    assert (listed.level["unheard"], listed.checks["unheard"]) == ("red", "phones")
+    pause = pd.read_csv(changes).query("kind == 'pause'").iloc[0]
+    assert (pause.participant, pause["by"], pause.reason) == ("bob", "admin", "'=flu")
+    assert pause.change == f"Booked a pause from {on(2)}, back on {on(4)}"

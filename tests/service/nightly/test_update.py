@@ -197,32 +197,6 @@ def test_a_repaired_row_is_learned_at_the_next_update(api):
     assert api.sql("SELECT update_error FROM participants") == [(None,)]
 
 
-def test_activity_counts_the_last_seven_dates(api):
-    rows = plain.random_rows(np.random.default_rng(5), 12)
-    api.enrol()
-    api.play({"ann": rows})
-    for day, slot in rows[rows.outcome.isna()][["day", "slot"]].values[::2]:
-        api.outcome("ann", day, slot)
-    api.fall_back(day=12)
-    api.update(12)
-    week = api.export().query("day > 5")
-    available = week[week.available == 1]
-    missing = available[list(api.trial.current().study.inputs)].isna().sum()
-    limits = [(available.probability == limit).sum() for limit in (0.1, 0.8)]
-    expected = (
-        7,
-        len(week),
-        1,
-        len(available),
-        week.action.sum(),
-        available.outcome.count(),
-        *limits,
-        missing.max(),
-        missing.idxmax(),
-    )
-    assert api.sql("SELECT * FROM activity")[0][2:-1] == expected
-
-
 def test_a_large_update_runs_in_a_process_of_its_own(api, monkeypatch):
     monkeypatch.setattr(schedule, "IN_PROCESS", 0)
     monkeypatch.setattr(schedule, "update", None)

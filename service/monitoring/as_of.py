@@ -1,0 +1,46 @@
+"""The time at which a trial is looked at, and the date that this is for each participant."""
+
+from datetime import date, timedelta
+from functools import cache
+
+from sqlalchemy import Connection, func, select
+
+from service.nightly.due import learnable_date
+from service.storage.schema import participants
+from service.trial.calendar import local_time
+from service.trial.trial import Trial
+
+HOUR, DAY = 3600, 86400
+DAMAGE = (KeyError, ValueError, TypeError, OSError)  # what a damaged row raises; the update reports such rows
+ZONES_ASKED = 1000  # participants
+
+
+class AsOf:
+    """A real trial goes by the clock, in each participant's zone. Its own `date` is that of the commonest zone.
+
+    The dates of a rehearsal may lie years back, so it is seen as if it were noon of its latest decision's date.
+    """
+
+    def __init__(self, trial: Trial, connection: Connection) -> None:
+        self.now, self.rehearsal, self.version = trial.clock(), trial.rehearsal, trial.current()
+        self.study = self.version.study
+        self.today, self.due = cache(self._today), cache(self._due)
+        self.date = local_time("UTC", self.now).date()
+        if trial.rehearsal:
+            self.date = connection.scalar(select(func.max(participants.c.decided_date))) or self.date
+            return
+        zones = select(participants.c.timezone).order_by(participants.c.key.desc()).limit(ZONES_ASKED).subquery()
+        commonest = select(zones).group_by(zones.c.timezone).order_by(func.count().desc(), zones.c.timezone)
+        self.date = self.today(connection.scalar(commonest.limit(1)) or "UTC")
+
+    def _today(self, zone: str) -> date:
+        try:
+            return self.date if self.rehearsal else local_time(zone, self.now).date()
+        except DAMAGE:
+            return self.date
+
+    def _due(self, zone: str, hours: int) -> date:
+        """The last date that could have been learned this many hours ago."""
+        if self.rehearsal:
+            return self.date - timedelta(days=1 + hours // 24)
+        return learnable_date(zone, self.now - hours * HOUR)

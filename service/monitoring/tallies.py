@@ -1,0 +1,135 @@
+"""Counts of decision points over some dates, read from the log itself, so that they include today's."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
+from datetime import date, timedelta
+from typing import Any
+
+import numpy as np
+from sqlalchemy import Connection, case, exists, func, select
+
+from policy import Study
+from service.monitoring.health import Health
+from service.storage.schema import decisions
+from service.storage.statements import among
+from service.trial.calendar import ONE_DAY, Calendar, Span, common
+from service.trial.log import CANCELLED, LATEST_DELIVERY, LATEST_OUTCOME, STANDS
+
+WEEK = timedelta(days=6)  # from the first of seven dates to the last
+ALL_POINTS, SAMPLED_POINTS = 60_000, 25_000  # a page counts this many in full, and beyond that a sample of this many
+row, _live = decisions.c, decisions.alias("live").c
+_REPLACES = exists().where(
+    ~_live.fallback, *(_live[name] == row[name] for name in ("participant", "date", "component", "slot"))
+)
+_SENT = row.action > 0
+_COUNTS = {
+    "asked": func.count(),
+    "available": func.count(case((row.available, 1))),
+    "capped": func.count(case((row.capped, 1))),
+    "sent": func.count(case((_SENT, 1))),
+    "expected": func.sum(row.probability),
+    "outcomes": func.count(case((row.available, LATEST_OUTCOME))),
+    "fallbacks": func.count(case((row.fallback, 1))),
+    "replaced": func.count(case((row.fallback, case((_REPLACES.correlate(decisions), 1))))),
+    "unshown": func.count(case((_SENT, case((LATEST_DELIVERY.is_(False), case((~CANCELLED, 1))))))),
+    "cancelled": func.count(case((_SENT, case((LATEST_DELIVERY.is_(False), case((CANCELLED, 1))))))),
+}
+
+
+@dataclass
+class Tally:
+    """Decision points. Of today's, only those that have been asked are `due`, since the rest may yet be."""
+
+    due: float = 0
+    asked: float = 0
+    available: float = 0
+    capped: float = 0  # logged as unavailable, though the participant was not
+    sent: float = 0
+    expected: float = 0  # the sum of the probabilities
+    outcomes: float = 0  # among the available
+    fallbacks: float = 0
+    replaced: float = 0  # fallback reports that took the place of the service's own decision
+    unshown: float = 0
+    cancelled: float = 0
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(*(getattr(self, each.name) + getattr(other, each.name) for each in fields(self)))
+
+    @property
+    def free(self) -> float:
+        """The points at which the participant could have been sent something, but for a cap."""
+        return self.available + self.capped
+
+
+@dataclass(frozen=True)
+class Period:
+    """Some dates of the whole trial. Where `sample` is set, the counts are scaled up from that many participants."""
+
+    first: date
+    last: date
+    study: Study
+    components: list[Tally]
+    dates: dict[tuple[date, int], Tally]  # by date and component, without `due`
+    versions: dict[date, int]  # the latest study version that decided anything on each date
+    days: float  # participants' days in the study, with today's in proportion to its points asked
+    sample: int | None
+
+    @property
+    def total(self) -> Tally:
+        return sum(self.components, Tally())
+
+
+def read_period(
+    connection: Connection, health: Health, first: date, last: date | None = None, in_full: bool = False
+) -> Period:
+    """The trial from `first` through `last`, by default today."""
+    as_of, study = health.as_of, health.as_of.study
+    last, slots = last or as_of.date, np.array([keys.slots_per_day for keys in study.components.values()])
+    whole = min(last, as_of.date - ONE_DAY)
+    # Those with no whole day in the period can have points only today, or on a paused date.
+    days = np.array([days_in_study(calendar, first, whole) for calendar in health.calendars], int)[health.group]
+    present = np.array([one.start <= last and one.last >= first for one in health.calendars], bool)[health.group]
+    keys, days = health.keys[present], days[present]
+    scale, sample, points = 1.0, None, (days + 1).sum() * slots.sum()
+    if not in_full and points > ALL_POINTS and len(keys) > 1:
+        sample = max(int(len(keys) * SAMPLED_POINTS / points), 1)
+        chosen = np.random.default_rng(0).choice(len(keys), sample, replace=False)
+        scale = (days + 1).sum() / (days[chosen] + 1).sum()
+        keys, days = keys[chosen], days[chosen]
+
+    query = _counted(keys.tolist(), first, last, row.date, row.component).add_columns(func.max(row.study_version))
+    components = [Tally(due=scale * due) for due in (days.sum() * slots).tolist()]
+    dates, versions = {}, dict[date, int]()
+    for when, component, *counts, version in connection.execute(query):
+        tally = dates[when, component] = Tally(0, *(scale * count for count in counts))
+        components[component] += tally + Tally(due=tally.asked * (when > whole))
+        versions[when] = max(versions.get(when, 0), version)
+    for tally in components:
+        tally.due = max(tally.due, tally.asked)  # the morning before a pause is asked, though its date is not due
+    due_days = sum(tally.due for tally in components) / slots.sum()
+    return Period(first, last, study, components, dict(sorted(dates.items())), versions, due_days, sample)
+
+
+def read_last_weeks(connection: Connection, todays: dict[int, date]) -> dict[int, Tally]:
+    """By key, each participant's last seven dates, through their own today."""
+    tallies = {key: Tally() for key in todays}
+    for today in set(todays.values()):
+        keys = [key for key in todays if todays[key] == today]
+        for key, *counts in connection.execute(_counted(keys, today - WEEK, today, row.participant)):
+            tallies[key] = Tally(0, *counts)
+    return tallies
+
+
+def days_in_study(calendar: Calendar, first: date, last: date) -> int:
+    """How many of these dates are neither outside the study nor paused."""
+    within = Span(max(first, calendar.start), min(last, calendar.last) + ONE_DAY)
+    return _length([within]) - (_length(common([within], calendar.pauses)) if calendar.pauses else 0)
+
+
+def _length(spans: Iterable[Span]) -> int:
+    return sum(max((span.limit - span.start).days, 0) for span in spans)
+
+
+def _counted(keys: Sequence[int], first: date, last: date, *groups: Any) -> Any:
+    query = select(*groups, *_COUNTS.values()).where(among(row.participant, keys), row.date.between(first, last))
+    return query.where(STANDS).group_by(*groups)
