@@ -78,6 +78,7 @@ def serve(
 
     from service.api.app import create_app
     from service.api.telemetry import JsonLines
+    from service.monitoring.alerts import keep_alerting
 
     def log_as_json(arbiter: Any) -> None:
         log = logging.getLogger("stepcue")
@@ -91,6 +92,8 @@ def serve(
         threading.Thread(target=trial.database.scrub, daemon=True).start()
         if updates:
             threading.Thread(target=keep_updating, args=(trial, shared / "updater.lock"), daemon=True).start()
+        if url := settings.alert_url:
+            threading.Thread(target=keep_alerting, args=(trial, url.get_secret_value()), daemon=True).start()
 
     try:
         app = create_app(trial, settings.provide_admin_token(), settings.rate_limit, settings.cors_origins)
