@@ -23,7 +23,7 @@ def test_the_same_draws_and_rewards_give_the_same_probabilities(study, policy, t
     users = Scenario(users=6, cohort=6).draw(trial, study)
     trace = users.trace(Component(study))
 
-    def draw(secret, participant, when, slot):
+    def draw(secret, participant, when, slot, component):
         return draw_of(users.seed, int(participant), (when - START).days * 5 + slot - 1)
 
     people = {}

@@ -7,7 +7,7 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 from flask import Flask, request
 from flask_cors import CORS
 
-from service.api import decisions, operations, participants
+from service.api import batches, decisions, operations, participants
 from service.api.access import RateLimit, Service
 from service.api.documentation import documentation
 from service.api.endpoints import Endpoint, Shortcut
@@ -18,7 +18,7 @@ from service.monitoring import dashboard
 from service.storage.waiting import REQUEST_SECONDS, waiting_up_to
 from service.trial.trial import Trial
 
-ROUTES = [*decisions.route, *participants.route, *operations.route]
+ROUTES = [*decisions.route, *batches.route, *participants.route, *operations.route]
 
 
 def create_app(trial: Trial, admin_token: str, rate_limit: int = 600, origins: Sequence[str] = ()) -> Flask:
@@ -33,9 +33,9 @@ def create_app(trial: Trial, admin_token: str, rate_limit: int = 600, origins: S
     service = app.extensions["stepcue"] = Service(trial, admin_token, RateLimit(rate_limit))
     endpoints = [Endpoint(service, route) for route in ROUTES]
     for endpoint in endpoints:
-        app.add_url_rule(
-            endpoint.route.rule, endpoint.route.view.__name__, endpoint.at, methods=[endpoint.route.method]
-        )
+        view = endpoint.at
+        for rule in endpoint.route.rules:
+            app.add_url_rule(rule, endpoint.route.view.__name__, view, methods=[endpoint.route.method])
     app.register_blueprint(documentation(ROUTES))
     app.register_blueprint(dashboard.blueprint)
     app.register_error_handler(Exception, lambda error: problem_response(error, request.environ))

@@ -1,40 +1,42 @@
-"""Routes that phones call every day."""
+"""Routes that phones call every day. Each is also served for a named component: see `routing.Route.rules`."""
 
+from collections.abc import Sequence
+from datetime import timedelta
 from typing import Any
 
-from pydantic import ValidationError
-
-from service.api import models
-from service.api.problems import describe, invalid
+from service.api import models, study_models
 from service.api.routing import Call, Reply, Routes
 from service.trial import decisions, fallback
 from service.trial.outcomes import Outcome, record_delivery, record_outcomes
-from service.trial.participants import Participant, get_participant
-from service.trial.refusals import Forbidden, Refusal
+from service.trial.points import Decision, Request
+from service.trial.refusals import Invalid
 
 route = Routes()
 POINT = "/v1/participants/<id>/decisions/<date>/<slot>"
-DECIDED = {201: models.Decision, 200: models.Decision}
+DECIDED = {201: study_models.decision, 200: study_models.decision}
+DECIDING: dict[str, Any] = {"access": "own", "scope": "decide", "per_component": True}
+MEASURING: dict[str, Any] = DECIDING | {"scope": "outcomes"}
 
 
-@route("PUT", POINT, access="own", body=models.decision_request, replies=DECIDED, frequent=True, repeats_decisions=True)
+@route(
+    "PUT", POINT, **DECIDING, body=study_models.decision_request, replies=DECIDED, frequent=True, repeats_decisions=True
+)
 def decide(call: Call) -> Reply:
     """Decide whether to send a suggestion
 
     The date is the participant's today, give or take one. A repeat gets 200 and the stored decision, whatever its
-    body says. Outside the study the reply is 200 with action 0, and nothing is stored.
+    body says. Outside the study, in a pause and after a withdrawal the reply is 200 with action 0, in a repeat too.
     """
-    path, body = call.path, call.body
-    decision, new = decisions.decide(call.trial, call.participant, path.date, path.slot, body.available, body.context)
-    return 201 if new else 200, decision._asdict()
+    decision, new = decisions.decide(call.trial, call.participant, *_request(call))
+    return 201 if new else 200, present(decision, call.version.options[call.component])
 
 
 @route(
     "PUT",
     f"{POINT}/outcome",
-    access="own",
-    body=models.outcome,
-    replies={200: models.outcome, 409: None},
+    **MEASURING,
+    body=study_models.outcome,
+    replies={200: study_models.outcome, 409: None},
     frequent=True,
 )
 def record_outcome(call: Call) -> Reply:
@@ -42,83 +44,51 @@ def record_outcome(call: Call) -> Reply:
 
     It may come late. A different value for the same point is a correction.
     """
-    [refusal] = record_outcomes(
-        call.trial, [Outcome(call.participant, call.path.date, call.path.slot, call.body.value)]
-    )
-    if refusal:
-        raise refusal
+    _record(call, call.body.value)
     return 200, call.body
 
 
-@route("DELETE", f"{POINT}/outcome", access="own", replies={204: None})
+@route("DELETE", f"{POINT}/outcome", **MEASURING, replies={204: None})
 def retract_outcome(call: Call) -> Reply:
     """Make an outcome missing again
 
     It is for a false value, such as 0 from a tracker that was not worn. The log keeps what was said before.
     """
-    [refusal] = record_outcomes(call.trial, [Outcome(call.participant, call.path.date, call.path.slot, None)])
-    if refusal:
-        raise refusal
+    _record(call, None)
     return 204, None
 
 
-@route("POST", "/v1/outcomes", access="token", body=models.outcome_batch, replies={200: models.BatchResults})
-def record_many_outcomes(call: Call) -> Reply:
-    """Record a batch of outcomes
-
-    Each item has a result of its own, in order. One that is refused does not stop the others.
-    """
-    model = models.outcome_item(call.trial.current())
-    known: dict[str, Participant] = {}
-    accepted: dict[int, Outcome] = {}
-    refusals: dict[int, Refusal | None] = {}
-    for index, given in enumerate(call.body.outcomes):
-        try:
-            item: Any = model.model_validate(given)
-            if call.caller not in (None, item.participant):
-                raise Forbidden("the token is another participant's", "participant")
-            if item.participant not in known:
-                known[item.participant] = get_participant(call.trial, item.participant)
-            accepted[index] = Outcome(known[item.participant], item.date, item.slot, item.value)
-        except ValidationError as error:
-            refusals[index] = invalid(error)
-        except Refusal as refusal:
-            refusals[index] = refusal
-    refusals |= zip(accepted, record_outcomes(call.trial, list(accepted.values())), strict=True)
-    return 200, {"results": [describe(why) if why else {"status": 200} for _, why in sorted(refusals.items())]}
-
-
-@route("PUT", f"{POINT}/delivery", access="own", body=models.Delivery, replies={200: models.Delivery, 409: None})
-def report_delivery(call: Call) -> Reply:
-    """Report that a suggestion was never shown
-
-    It becomes the export's `delivered` column. The action stays as it was randomized.
-    """
-    record_delivery(call.trial, call.participant, call.path.date, call.path.slot, call.body.delivered)
-    return 200, call.body
-
-
 @route(
-    "GET", "/v1/participants/<id>/fallback", access="own", query=models.ScheduleQuery, replies={200: models.Schedule}
+    "GET",
+    "/v1/participants/<id>/fallback",
+    **DECIDING,
+    query=study_models.schedule_query,
+    replies={200: study_models.schedule},
 )
 def fetch_fallback(call: Call) -> Reply:
     """Fetch the schedule to follow without a connection
 
-    Each action is for a participant who is available. The phone applies availability itself.
+    Each action is for a participant who is available. The phone applies availability itself, and any `cap`.
     """
-    points = fallback.schedule(call.trial, call.participant, call.query.start, call.query.days)
+    trial, participant, index = call.trial, call.participant, call.component
+    start, options = call.query.start or participant.today(trial), call.version.options[index]
     rows = [
-        {"date": when, "slot": slot, "action": action, "probability": probability, "reason": reason}
-        for when, slot, (action, probability, reason, _) in points
+        {"date": when, "slot": slot, **present(decision, options, with_day=False)}
+        for when, slot, decision in fallback.schedule(trial, participant, start, call.query.days, index)
     ]
-    return 200, {"study_version": call.participant.study_version, "decisions": rows}
+    reply = {"study_version": participant.study_version, "decisions": rows}
+    if cap := call.version.component(index).study.policy.cap:
+        slots = call.version.slots[index]
+        sent = fallback.logged_sends(trial, participant, start - timedelta(days=cap.gap // slots + 1), index)
+        reply["cap"] = {**dict(cap), "slots_per_day": slots, "sent": [{"date": d, "slot": s} for d, s in sent]}
+    return 200, reply
 
 
 @route(
     "PUT",
     f"{POINT}/fallback",
-    access="own",
-    body=models.fallback_report,
+    **DECIDING,
+    body=study_models.fallback_report,
     replies={**DECIDED, 409: None},
     repeats_decisions=True,
 )
@@ -128,5 +98,40 @@ def report_fallback(call: Call) -> Reply:
     Report every such point, sent or not, and then its outcome as usual. If the service had decided too and its reply
     was lost, the report is what is exported and learned. An action that is not the schedule's gets 409.
     """
-    decision, new = fallback.report(call.trial, call.participant, call.path.date, call.path.slot, **dict(call.body))
-    return 201 if new else 200, decision._asdict()
+    body = call.body
+    if not body.scheduled and body.available:
+        raise Invalid("with no entry in the schedule nothing could be sent, so expected false", "available")
+    decision, new = fallback.report(
+        call.trial, call.participant, _request(call), body.action, body.study_version, body.capped, body.scheduled
+    )
+    return 201 if new else 200, present(decision, call.version.options[call.component])
+
+
+@route("PUT", f"{POINT}/delivery", **DECIDING, body=models.Delivery, replies={200: models.Delivery, 409: None})
+def report_delivery(call: Call) -> Reply:
+    """Report that a suggestion was never shown
+
+    It becomes the export's `delivered` column. The action stays as it was randomized.
+    """
+    record_delivery(call.trial, call.participant, call.path.date, call.path.slot, call.body.delivered, call.component)
+    return 200, call.body
+
+
+def present(decision: Decision, options: Sequence[str], with_day: bool = True) -> dict[str, Any]:
+    reply: dict[str, Any] = {"action": decision.action, "probability": decision.probability, "reason": decision.reason}
+    if with_day:
+        reply["day"] = decision.day
+    if options:
+        reply["option"] = options[decision.action - 1] if decision.action else None
+        reply["probabilities"] = dict(zip(options, decision.chances or [0.0] * len(options), strict=True))
+    return reply
+
+
+def _request(call: Call) -> Request:
+    return Request(call.path.date, call.path.slot, call.body.available, call.body.context, call.component)
+
+
+def _record(call: Call, value: float | None) -> None:
+    outcome = Outcome(call.participant, call.path.date, call.path.slot, value, call.component)
+    if refusal := record_outcomes(call.trial, [outcome])[0]:
+        raise refusal

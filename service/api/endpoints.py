@@ -57,9 +57,10 @@ class Shortcut:
     def __init__(self, flask: WSGIApplication, endpoints: Sequence[Endpoint]) -> None:
         self.flask = flask
         self.frequent = [
-            (endpoint.route.method, re.compile(re.sub(r"<(\w+)>", r"(?P<\1>[^/]+)", endpoint.route.rule)), endpoint)
+            (endpoint.route.method, re.compile(re.sub(r"<(\w+)>", r"(?P<\1>[^/]+)", rule)), endpoint)
             for endpoint in endpoints
             if endpoint.route.frequent
+            for rule in endpoint.route.rules
         ]
 
     def __call__(self, environ: WSGIEnvironment, respond: StartResponse) -> Iterable[bytes]:

@@ -3,7 +3,6 @@
 import datetime
 import re
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -12,19 +11,13 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    SkipValidation,
     StrictBool,
-    create_model,
 )
 
-from service.trial.calendar import EARLIEST, LATEST, Absence, parse_timezone
-from service.trial.decisions import Reason
+from service.trial.calendar import EARLIEST, LATEST, parse_timezone
 from service.trial.events import MAX_REASON
-from service.trial.fallback import MAX_DAYS
 from service.trial.trial import StudyVersion
-from service.trial.values import context_type, number_type
 
-MAX_BATCH = 1000
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
@@ -50,11 +43,12 @@ class Model(BaseModel):
     model_config = ConfigDict(extra="forbid", defer_build=True)
 
 
-StudyModel = type[Model] | Callable[[StudyVersion], type[Model]]  # some depend on the study in force
+# Some models depend on the study in force, and on a component's place in it.
+StudyModel = type[Model] | Callable[[StudyVersion, int], type[Model]]
 
 
-def model_for(model: StudyModel, version: StudyVersion) -> type[Model]:
-    return model if isinstance(model, type) else model(version)
+def model_for(model: StudyModel, version: StudyVersion, component: int = 0) -> type[Model]:
+    return model if isinstance(model, type) else model(version, component)
 
 
 class ParticipantPath(Model):
@@ -104,50 +98,8 @@ class Delivery(Model):
     delivered: StrictBool
 
 
-class ScheduleQuery(Model):
-    start: Date | None = Field(None, description="By default the participant's today")
-    days: int = Field(MAX_DAYS, ge=1, le=MAX_DAYS)
-
-
 class UpdateRequest(Model):
     through: Date | None = Field(None, description="The last date to learn. By default, all that is due.")
-
-
-@lru_cache(maxsize=16)
-def decision_request(version: StudyVersion) -> type[Model]:
-    context: Any = (
-        context_type(version.study),
-        Field(default_factory=dict, description="An input may be absent or null"),
-    )
-    return create_model("DecisionRequest", __base__=Model, available=StrictBool, context=context)
-
-
-@lru_cache(maxsize=16)
-def fallback_report(version: StudyVersion) -> type[Model]:
-    return create_model(
-        "FallbackReport",
-        __base__=decision_request(version),
-        action=(int, Field(strict=True, ge=0, le=1, description="The schedule's action, or 0 if unavailable")),
-        study_version=(int, Field(strict=True, ge=1, le=10**9, description="As the schedule gave it")),
-    )
-
-
-@lru_cache(maxsize=16)
-def outcome(version: StudyVersion) -> type[Model]:
-    value = (number_type(version.study.outcome.range), Field(description="Untransformed"))
-    return create_model("Outcome", __base__=Model, value=value)
-
-
-@lru_cache(maxsize=16)
-def outcome_item(version: StudyVersion) -> type[Model]:
-    slot = Annotated[Slot, Field(strict=True)]
-    return create_model("OutcomeItem", __base__=outcome(version), participant=Id, date=Date, slot=slot)
-
-
-@lru_cache(maxsize=16)
-def outcome_batch(version: StudyVersion) -> type[Model]:
-    item: Any = Annotated[outcome_item(version), SkipValidation]  # each is checked alone, and has its own result
-    return create_model("OutcomeBatch", __base__=Model, outcomes=(list[item], Field(max_length=MAX_BATCH)))
 
 
 class Fault(Model):
@@ -177,31 +129,13 @@ class ParticipantDetails(Model):
     end_date: Date | None
     withdrawal_date: Date | None
     pauses: list[Pause]
-    state: Literal["active"] | Absence = Field(description="As of the participant's today")
+    state: Literal["active", "not_started", "paused", "ended", "withdrawn"] = Field(
+        description="As of the participant's today"
+    )
 
 
 class Enrolled(ParticipantDetails):
     token: str | None = Field(description="Null only in a repeat after the admin token has changed")
-
-
-class Decision(Model):
-    action: Literal[0, 1] = Field(description="1 means: show the suggestion")
-    probability: float
-    reason: Reason
-    day: int | None = Field(description="Null outside the study, where nothing is stored")
-
-
-class ScheduledDecision(Model):
-    date: Date
-    slot: Slot
-    action: Literal[0, 1]
-    probability: float
-    reason: Reason
-
-
-class Schedule(Model):
-    study_version: int
-    decisions: list[ScheduledDecision]
 
 
 class ItemResult(Model):

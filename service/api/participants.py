@@ -2,19 +2,9 @@
 
 from typing import Any
 
-from service.api.models import (
-    Cancellation,
-    Change,
-    Correction,
-    Enrolled,
-    Enrolment,
-    FromDate,
-    Move,
-    Note,
-    ParticipantDetails,
-    PauseRequest,
-)
+from service.api.models import Cancellation, Change, Correction, FromDate, Move, Note, PauseRequest
 from service.api.routing import Call, Reply, Routes
+from service.api.study_models import details, enrolled, enrolment
 from service.trial import lifecycle
 from service.trial.calendar import Calendar
 from service.trial.events import By
@@ -22,11 +12,11 @@ from service.trial.participants import get_participant
 
 route = Routes()
 PARTICIPANT = "/v1/participants/<id>"
-CHANGED = {200: ParticipantDetails, 409: None}
+CHANGED = {200: details, 409: None}
 
 
 @route(
-    "PUT", PARTICIPANT, access="admin", scope="enrol", body=Enrolment, replies={201: Enrolled, 200: Enrolled, 409: None}
+    "PUT", PARTICIPANT, access="admin", scope="enrol", body=enrolment, replies={201: enrolled, 200: enrolled, 409: None}
 )
 def enrol(call: Call) -> Reply:
     """Enrol a participant
@@ -37,7 +27,7 @@ def enrol(call: Call) -> Reply:
     return 201 if new else 200, _details(call) | {"token": token}
 
 
-@route("GET", PARTICIPANT, access="own", replies={200: ParticipantDetails})
+@route("GET", PARTICIPANT, access="own", replies={200: details})
 def show_participant(call: Call) -> Reply:
     """Show a participant"""
     return 200, _details(call)
@@ -78,14 +68,14 @@ def correct_dates(call: Call) -> Reply:
     return 200, _details(call)
 
 
-@route("POST", f"{PARTICIPANT}/notes", access="admin", body=Note, replies={200: ParticipantDetails})
+@route("POST", f"{PARTICIPANT}/notes", access="admin", body=Note, replies={200: details})
 def add_note(call: Call) -> Reply:
     """Add a note to a participant's record"""
     lifecycle.add_note(call.trial, By(call.who, call.body.text), call.path.id)
     return 200, _details(call)
 
 
-@route("PUT", f"{PARTICIPANT}/timezone", access="own", scope="decide", body=Move, replies={200: ParticipantDetails})
+@route("PUT", f"{PARTICIPANT}/timezone", access="own", scope="decide", body=Move, replies={200: details})
 def change_timezone(call: Call) -> Reply:
     """Change a participant's time zone
 
@@ -95,7 +85,7 @@ def change_timezone(call: Call) -> Reply:
     return 200, _details(call)
 
 
-@route("POST", f"{PARTICIPANT}/withdraw", access="admin", body=Change, replies={200: ParticipantDetails})
+@route("POST", f"{PARTICIPANT}/withdraw", access="admin", body=Change, replies={200: details})
 def withdraw(call: Call) -> Reply:
     """Withdraw a participant
 
@@ -105,7 +95,7 @@ def withdraw(call: Call) -> Reply:
     return 200, _details(call)
 
 
-@route("POST", f"{PARTICIPANT}/token", access="admin", body=Change, replies={200: Enrolled})
+@route("POST", f"{PARTICIPANT}/token", access="admin", body=Change, replies={200: enrolled})
 def replace_token(call: Call) -> Reply:
     """Make a new token, and revoke the old one"""
     token = lifecycle.replace_token(call.trial, _by(call), call.service.admin_token, call.path.id)
@@ -139,4 +129,5 @@ def _details(call: Call) -> dict[str, Any]:
         },
         "pauses": [{"start": first, "resume": back} for first, back in calendar.pauses],
         "state": calendar.refusal(participant.today(call.trial)) or "active",
+        **({"arm": participant.arm} if participant.arm and not call.caller else {}),
     }

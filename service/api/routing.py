@@ -16,8 +16,8 @@ from werkzeug.exceptions import RequestEntityTooLarge, RequestTimeout, TooManyRe
 
 from service.api.access import Scope, Service
 from service.api.models import Model, ParticipantPath, PointPath, StudyModel, model_for
-from service.trial.decisions import stored_decisions
 from service.trial.participants import Participant, find_participant, hash_token, not_enrolled, token_owner
+from service.trial.points import stored_decisions
 from service.trial.refusals import Forbidden, Refusal
 from service.trial.trial import StudyVersion
 
@@ -35,10 +35,15 @@ class Route:
     access: Literal["open", "token", "own", "admin"]
     replies: dict[int, StudyModel | None]
     body: StudyModel | None = None
-    query: type[Model] | None = None
+    query: StudyModel | None = None
     scope: Scope | None = None  # a named token with this scope may call it too, for any participant
+    per_component: bool = False  # if so, it concerns the first component, and has a second rule that names one
     frequent: bool = False  # if so, it is answered ahead of Flask's dispatch: see `endpoints.Shortcut`
     repeats_decisions: bool = False  # if so, a retry of a stored one is exempt from the rate limit
+
+    @cached_property
+    def rules(self) -> list[str]:
+        return [self.rule, *[self.rule.replace("<id>", "<id>/components/<component>")] * self.per_component]
 
     @cached_property
     def path(self) -> type[Model] | None:
@@ -58,17 +63,22 @@ class Call:
     participant: Participant  # the one in the path, where access is `own`
 
     def __init__(self, service: Service, route: Route, environ: WSGIEnvironment, arguments: dict[str, str]) -> None:
-        self.service, self.trial = service, service.trial
+        self.service, self.trial, self._route = service, service.trial, route
+        self._version: StudyVersion | None = None
         self.caller: str | None = None  # the id of the participant whose token it bears
         token = self.token = "" if route.access == "open" else _bearer_token(environ)
+        name = arguments.pop("component", None)
         self.path: Any = (model := route.path) and model.model_validate(arguments)
         if route.access != "open":
             self._authorize(route, token)
+        self.component = 0 if name is None else self.version.index(name)  # its place in the study
         if self.caller and (wait := service.rate_limit.wait(self.caller)) and not self._is_retry(route):
             raise TooManyRequests("this participant's token has made too many requests", retry_after=math.ceil(wait))
-        self.query: Any = route.query and route.query.model_validate(dict(parse_qsl(environ.get("QUERY_STRING", ""))))
+        if route.query is not None:
+            query = model_for(route.query, self.version, self.component)
+            self.query: Any = query.model_validate(dict(parse_qsl(environ.get("QUERY_STRING", ""))))
         if route.body is not None:
-            body = model_for(route.body, self._version(route))
+            body = model_for(route.body, self.version, self.component)
             self.body: Any = body.model_validate_json(_read_body(environ) or b"{}")
 
     @property
@@ -94,11 +104,17 @@ class Call:
             self.participant = found
 
     def _is_retry(self, route: Route) -> bool:
-        path = self.path
-        return route.repeats_decisions and bool(stored_decisions(self.trial, self.participant, path.date, path.slot))
+        return route.repeats_decisions and bool(
+            stored_decisions(self.trial, self.participant, self.path.date, self.path.slot, self.component)
+        )
 
-    def _version(self, route: Route) -> StudyVersion:
-        return self.trial.version(self.participant.study_version) if route.access == "own" else self.trial.current()
+    @property
+    def version(self) -> StudyVersion:
+        """The study in force."""
+        if self._version is None:
+            own = self._route.access == "own"
+            self._version = self.trial.version(self.participant.study_version) if own else self.trial.current()
+        return self._version
 
 
 def _bearer_token(environ: WSGIEnvironment) -> str:

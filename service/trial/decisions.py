@@ -1,59 +1,46 @@
-"""Deciding whether to send a suggestion.
+"""Deciding whether to send a suggestion, for one decision point or for many.
 
 A new decision costs one read and one write. The write holds only if the participant's revision is still the one that
 was read. If it is not, something else happened to them meanwhile, perhaps this very decision, and we start again.
 """
 
-from array import array
+from collections import defaultdict, deque
+from collections.abc import Sequence
 from datetime import date
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
-import numpy as np
-from pydantic_core import to_json
-from sqlalchemy import Date, bindparam, case, select
+from sqlalchemy import bindparam, select
 
-from service.storage.schema import decisions, participants, posteriors
+from policy import Component
+from policy.algorithm import Floats
+from policy.component import Past
+from service.storage.database import DatabaseUnavailable
+from service.storage.schema import decisions, posteriors
 from service.storage.statements import Entry
-from service.trial.calendar import Absence, Calendar
+from service.trial.calendar import Calendar
 from service.trial.cancellations import follow_reply
 from service.trial.draws import uniform_draw
-from service.trial.log import AT_POINT
-from service.trial.participants import Participant, get_participant
-from service.trial.refusals import Invalid
-from service.trial.sends import Sends
+from service.trial.learners import learners
+from service.trial.participants import Participant, find_participants, get_participant, not_enrolled
+from service.trial.points import (
+    DECIDED,
+    Decision,
+    Reason,
+    Request,
+    check_date,
+    check_slot,
+    log_row,
+    reason_for,
+    stored_decisions,
+    why_stopped,
+)
+from service.trial.recent import Recent
 from service.trial.trial import StudyVersion, Trial
 from service.trial.values import Context
 
-Reason = Literal["randomized", "unavailable", "fallback"] | Absence
+Answer = tuple[Decision, bool]  # the one decision for a point, and whether this call made it
 
-
-class Decision(NamedTuple):
-    action: int
-    probability: float
-    reason: Reason
-    day: int | None = None  # None outside the study, where nothing is stored
-
-
-def reason_for(available: bool, fallback: bool) -> Reason:
-    return "fallback" if fallback else "randomized" if available else "unavailable"
-
-
-_when = bindparam("date", type_=Date)
-# Changes to a participant's row: for any row of `decisions`, and for anything that a posterior has to learn.
-DECIDED: dict[str, Any] = {
-    "contact_at": bindparam("created_at"),
-    **{
-        name: bindparam(f"new_{name}")
-        for name in ("decided_date", "decided_slots", "recent", "recent_since", "recent_version")
-    },
-}
-CHANGED = {
-    "contact_at": bindparam("created_at"),
-    "changed_date": case((participants.c.changed_date < _when, participants.c.changed_date), else_=_when),
-    "changed_revision": participants.c.revision + 1,
-}
 _DECISION = Entry(decisions, DECIDED, guarded=True)
-_STORED = select(*decisions.c["action", "probability", "available", "fallback", "day"]).where(*AT_POINT)
 _EARLIER_POSTERIOR = (
     select(*posteriors.c["version", "last_day", "numbers"])
     .where(
@@ -67,139 +54,167 @@ _EARLIER_POSTERIOR = (
 )
 
 
+class _Draft(NamedTuple):
+    """A new decision point, with all that its probabilities rest on."""
+
+    participant: Participant
+    request: Request
+    component: Component
+    day: int
+    recent: Recent
+    past: Past
+    posterior_version: int
+    arguments: tuple[Floats, int, list[float], int, float] | None  # of `Component.chances`; None if nothing may be sent
+
+
 def decide(
-    trial: Trial, participant: Participant, when: date, slot: int, available: bool, context: Context
-) -> tuple[Decision, bool]:
-    """The one decision for this point, and whether this call made it. The context must have been validated."""
+    trial: Trial, participant: Participant, when: date, slot: int, available: bool, context: Context, component: int = 0
+) -> Answer:
+    """The context must have been validated."""
+    request = Request(when, slot, available, context, component)
     while True:
-        version = trial.version(participant.study_version)
-        check_slot(version, slot)
-        calendar = Calendar.of(participant)
-        absence = why_stopped(trial, participant, calendar, when)
-        if stored := stored_decisions(trial, participant, when, slot):
-            if not stored[0].action or follow_reply(trial, participant, when, 0, slot, bool(absence)):
-                return Decision(0, 0.0, absence) if absence else stored[0], False
-            participant = get_participant(trial, participant.id)
-            continue
-        if absence:
-            return Decision(0, 0.0, absence), False
-        check_date(trial, participant, when, "date")
-
-        day = calendar.day(when)
-        sends = Sends.around(trial, version, participant, version.time(day, slot))
-        dosage = sends.dosage
-        posterior_version, last_day, posterior = _posterior_before(trial, version, participant, day)
-        probability = 0.0
-        if available:
-            sampler, steps = version.sampler, sends.time - version.time(last_day + 1, 1)
-            probability = sampler.probability(posterior, steps, sampler.encode(day, slot, context), dosage or 0)
-            if not 0 < probability < 1:
-                raise ArithmeticError("the posterior is damaged")
-        action = int(uniform_draw(trial.secret, participant.id, when, slot) < probability)
-
-        decision = Decision(action, probability, reason_for(available, False), day)
-        row = log_row(trial, participant, when, slot, available, context, decision, sends)
-        row.update(dosage=dosage, study_version=version.number, posterior_version=posterior_version)
-        if trial.database.append(_DECISION, [row])[0]:
-            return decision, True
+        found = _look_up(trial, participant, request)
+        if isinstance(found, Decision):
+            return found, False
+        if found is not None:
+            decision, row = _draw(trial, found, _chances([found])[0])
+            if trial.database.append(_DECISION, [row])[0]:
+                return decision, True
         participant = get_participant(trial, participant.id)
 
 
-def why_stopped(trial: Trial, participant: Participant, calendar: Calendar, when: date) -> Absence | None:
-    """Why nothing may be sent for a date. While someone is paused that holds for earlier dates too."""
-    if (absence := calendar.refusal(when)) or trial.rehearsal or not calendar.pauses:
-        return absence
-    today = participant.today(trial)
-    return "paused" if when < today and calendar.absence(today) == "paused" else None
+def decide_many(trial: Trial, requests: Sequence[tuple[str, Request]]) -> list[Answer | Exception]:
+    """`decide` for each participant's id and request. One that fails gives its error, and stops no other.
+
+    A participant's decision can rest on their last, so the work goes in rounds that each take the next request of every
+    participant. A round costs one read and one write.
+    """
+    results: dict[int, Answer | Exception] = {}
+    waiting: dict[str, deque[int]] = defaultdict(deque)
+    for index, (id, _) in enumerate(requests):
+        waiting[id].append(index)
+    while waiting:
+        results |= _round(trial, {queue[0]: requests[queue[0]] for queue in waiting.values()})
+        for id, queue in list(waiting.items()):
+            if queue[0] in results:
+                queue.popleft()
+            if not queue:
+                del waiting[id]
+    return [results[index] for index in range(len(requests))]
 
 
-def stored_decisions(
-    trial: Trial, participant: Participant, when: date, slot: int, component: int = 0
-) -> list[Decision]:
-    """What the log has for a point: the service's decision, then the phone's fallback report, or one, or neither."""
-    if _is_new(participant, when, component, slot):
-        return []
-    point = {"participant": participant.key, "date": when, "component": component, "slot": slot}
-    rows = trial.database.fetch(_STORED, point)
-    return [
-        Decision(action, probability, reason_for(available, fallback), day)
-        for action, probability, available, fallback, day in sorted(rows, key=lambda row: row[3])
-    ]
+def _round(trial: Trial, requests: dict[int, tuple[str, Request]]) -> dict[int, Answer | Exception]:
+    """The results of one request for each of some participants, but for those whose read turned out stale."""
+    known = find_participants(trial, [id for id, _ in requests.values()])
+    results: dict[int, Answer | Exception] = {}
+    drafts: dict[int, _Draft] = {}
+    for index, (id, request) in requests.items():
+        try:
+            if id not in known:
+                raise not_enrolled(id)
+            found = _look_up(trial, known[id], request)
+        except DatabaseUnavailable:
+            raise
+        except Exception as error:
+            results[index] = error
+        else:
+            if isinstance(found, Decision):
+                results[index] = found, False
+            elif found is not None:
+                drafts[index] = found
+
+    drawn: dict[int, tuple[Decision, dict[str, Any]]] = {}
+    for (index, draft), chances in zip(drafts.items(), _chances(list(drafts.values())), strict=True):
+        try:
+            drawn[index] = _draw(trial, draft, chances)
+        except ArithmeticError as error:
+            results[index] = error
+    stored = trial.database.append(_DECISION, [row for _, row in drawn.values()]) if drawn else []
+    return results | {index: (drawn[index][0], True) for index, new in zip(drawn, stored, strict=True) if new}
 
 
-def log_row(
-    trial: Trial,
-    participant: Participant,
-    when: date,
-    slot: int,
-    available: bool,
-    context: Context,
-    decision: Decision,
-    sends: Sends,
-) -> dict[str, Any]:
-    """The values that a decision and a fallback report both store."""
-    return {
-        "participant": participant.key,
-        "seen_revision": participant.revision,
-        "date": when,
-        "slot": slot,
-        "fallback": decision.reason == "fallback",
-        "day": decision.day,
-        "available": available,
-        "context": to_json(context).decode(),
-        "probability": decision.probability,
-        "action": decision.action,
-        "created_at": trial.clock(),
-        "component": 0,
-        "capped": False,
-        "chances": None,
-        "history": None,
-        "new_decided_date": max(when, participant.decided_date or when),
-        "new_decided_slots": _slots_after(participant, when, 0, slot),
-        "new_recent_version": participant.study_version,
-        **sends.after(decision.action),
-    }
+def _look_up(trial: Trial, participant: Participant, request: Request) -> Decision | _Draft | None:
+    """The answer where there is nothing to decide, or else a draft. None if the participant must be read again."""
+    when, slot = request.date, request.slot
+    version, calendar = trial.version(participant.study_version), Calendar.of(participant)
+    component, slots = version.component(request.component, participant.arm), version.slots[request.component]
+    check_slot(slots, slot)
+    absence = why_stopped(trial, participant, calendar, when)
+    if stored := stored_decisions(trial, participant, when, slot, request.component):
+        return _repeat(trial, participant, request, stored[0], absence)
+    if absence:
+        return Decision(0, 0.0, absence)
+    check_date(trial, participant, when, "date")
+
+    day = calendar.day(when)
+    recent = Recent.for_day(trial, version, participant, day)
+    past = component.recall(recent.log, day, slot)
+    posterior_version, last_day, numbers = _posterior_before(trial, version, participant, day)
+    arguments = None
+    if request.available and not past.capped:
+        posterior = learners(version).posterior(numbers, request.component) if numbers else component.prior
+        steps = (day - last_day - 1) * slots + slot - 1
+        sources = component.encode(day, slot, request.context, past.history)
+        arguments = posterior, steps, sources, past.dosage or 0, past.spent
+    return _Draft(participant, request, component, day, recent, past, posterior_version, arguments)
 
 
-def check_slot(version: StudyVersion, slot: int) -> None:
-    if not 1 <= slot <= version.study.slots_per_day:
-        raise Invalid(f"{slot} is no slot of this study; expected 1 to {version.study.slots_per_day}", "slot")
+def _repeat(
+    trial: Trial, participant: Participant, request: Request, first: Decision, absence: Reason | None
+) -> Decision | None:
+    """The stored decision, unless its send has since been stopped, or left no room under the cap by sends offline."""
+    version = trial.version(participant.study_version)
+    withheld = Decision(0, 0.0, absence) if absence else None
+    component = version.component(request.component, participant.arm)
+    if first.action and first.day is not None and not withheld and component.study.policy.cap:
+        log = Recent.for_day(trial, version, participant, first.day).log
+        if component.recall(log, first.day, request.slot).capped:
+            withheld = Decision(0, 0.0, "capped", first.day)
+    place = request.date, request.component, request.slot
+    if first.action and not follow_reply(trial, participant, *place, withheld=withheld is not None):
+        return None
+    return withheld or first
 
 
-def check_date(trial: Trial, participant: Participant, when: date, field: str) -> None:
-    """Outside a rehearsal, a date must be the participant's today, give or take one."""
-    if not trial.rehearsal and abs((when - (today := participant.today(trial))).days) > 1:
-        raise Invalid(f"{when} is too far from today, which is {today} in {participant.timezone}", field)
+def _posterior_before(trial: Trial, version: StudyVersion, participant: Participant, day: int) -> Any:
+    """The version, last day and numbers of the newest posterior that covers only earlier days, or else of the prior."""
+    if participant.posterior_version and learners(version).learn_in(participant.arm):
+        if participant.posterior_study_version == version.number and participant.posterior_last_day < day:
+            return participant.posterior_version, participant.posterior_last_day, participant.posterior_numbers
+        values = {"participant": participant.key, "study_version": version.number, "day": day}
+        if found := trial.database.fetch(_EARLIER_POSTERIOR, values | {"start_revision": participant.start_revision}):
+            return found[0]
+    return 0, -1, None
 
 
-def _is_new(participant: Participant, when: date, component: int, slot: int) -> bool:
-    """Whether a point comes after all that the log has of its component, so that there is no need to look for it."""
-    if when != participant.decided_date or participant.decided_slots is None:
-        return when > (participant.decided_date or date.min)
-    slots = array("H", participant.decided_slots)
-    return component >= len(slots) or slot > slots[component]
+def _chances(drafts: list[_Draft]) -> list[list[float]]:
+    """Each option's probability for each draft, by one call for each component."""
+    chances: list[list[float]] = [[]] * len(drafts)
+    groups: dict[Component, dict[int, Any]] = defaultdict(dict)
+    for index, draft in enumerate(drafts):
+        if draft.arguments:
+            groups[draft.component][index] = draft.arguments
+    for component, group in groups.items():
+        for index, row in zip(group, component.chances(*zip(*group.values(), strict=True)).tolist(), strict=True):
+            chances[index] = row
+    return chances
 
 
-def _slots_after(participant: Participant, when: date, component: int, slot: int) -> bytes | None:
-    known = b"" if when > (participant.decided_date or date.min) else participant.decided_slots
-    if known is None or when < (participant.decided_date or date.min):
-        return known
-    slots = array("H", known.ljust(2 * (component + 1), b"\0"))
-    slots[component] = max(slots[component], slot)
-    return slots.tobytes()
+def _draw(trial: Trial, draft: _Draft, chances: list[float]) -> tuple[Decision, dict[str, Any]]:
+    """The decision, and the values that store it."""
+    participant, request, component, day, recent, past, posterior_version, _ = draft
+    action, probability = 0, float(sum(chances))
+    if chances:
+        if component.learns and not 0 < probability < 1:
+            raise ArithmeticError("the posterior is damaged")
+        draw = uniform_draw(trial.secret, participant.id, request.date, request.slot, component=request.component)
+        action = component.choose(chances, draw)
+    reason = reason_for(request.available, fallback=False, capped=request.available and past.capped)
+    decision = Decision(action, probability, reason, day, chances)
 
-
-def _posterior_before(trial: Trial, version: StudyVersion, participant: Participant, day: int) -> tuple[int, int, Any]:
-    """The version, last day and numbers of the newest posterior that covers only earlier days."""
-    if participant.posterior_study_version == version.number and participant.posterior_last_day < day:
-        return (
-            participant.posterior_version,
-            participant.posterior_last_day,
-            np.frombuffer(participant.posterior_numbers),
-        )
-    values = {"participant": participant.key, "study_version": version.number, "day": day}
-    values["start_revision"] = participant.start_revision
-    if participant.posterior_version and (found := trial.database.fetch(_EARLIER_POSTERIOR, values)):
-        number, last_day, numbers = found[0]
-        return number, last_day, np.frombuffer(numbers)
-    return 0, -1, version.sampler.prior
+    version = recent.version
+    point = version.memory.point(request.component, day, request.slot, action, probability, None, request.context)
+    history = dict(zip(version.study.history, past.history, strict=True))
+    row = log_row(trial, participant, request, decision, history, recent.adding(point, day))
+    row.update(dosage=past.dosage, study_version=version.number, posterior_version=posterior_version)
+    return decision, row

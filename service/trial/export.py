@@ -12,8 +12,8 @@ from policy import Study
 from service.storage.schema import decisions, deliveries, participants
 from service.storage.statements import among
 from service.trial.batches import batches
-from service.trial.decisions import reason_for
 from service.trial.log import LATEST_DELIVERY, Point, read_points
+from service.trial.points import reason_for
 from service.trial.trial import Trial
 from stepcue.errors import StepcueError
 from stepcue.progress import progress

@@ -9,7 +9,9 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, exc, select
 
+from policy import Study
 from service.storage.schema import participants, retired_tokens, trials
+from service.trial.arms import drawn_arm, take_place
 from service.trial.calendar import (
     EARLIEST,
     ONE_DAY,
@@ -45,31 +47,53 @@ FURTHEST_START_DAYS = 730  # from today; a start further off than this is a slip
 
 
 def enrol(
-    trial: Trial, by: By, admin_token: str, id: str, timezone: str, start_date: date, end_date: date | None = None
+    trial: Trial,
+    by: By,
+    admin_token: str,
+    id: str,
+    timezone: str,
+    start_date: date,
+    end_date: date | None = None,
+    arm: str | None = None,
+    stratum: str | None = None,
 ) -> tuple[str | None, bool]:
-    """Returns the participant's token, and whether they are new.
+    """Returns the participant's token, and whether they are new. Unless it is given, the arm is drawn in the stratum.
 
     A token derives from the admin token, so that a repeat can give it again although the database holds only its hash.
     It is None in a repeat under another admin token.
     """
     details = {"timezone": timezone, "start_date": start_date, "end_date": end_date}
+    version = trial.current()
+    _check_arm(version.study, arm, stratum)
     if (known := _stored(trial, id)) is None:
         _check_start(trial, timezone, start_date)
         _check_end(start_date, end_date, "end_date")
         token, credentials = _new_token(trial, admin_token)
-        version, now = trial.current(), trial.clock()
-        row = {"id": id, **details, **credentials, "enrolled_at": now, "revision": 1}
+        now = trial.clock()
+        row: Changes = {
+            "id": id,
+            **details,
+            **credentials,
+            "enrolled_at": now,
+            "revision": 1,
+            "arm": arm,
+            "stratum": stratum,
+        }
         try:
             with trial.database.writing() as connection:
+                if version.study.arms and arm is None:
+                    place = take_place(connection, stratum)
+                    row |= {"arm": drawn_arm(trial.secret, version.study, stratum, place), "arm_place": place}
                 key = connection.execute(participants.insert().returning(participants.c.key), row).scalar_one()
                 log_event(trial, connection, by, key, 1, "enrolment", details)
-                if version.study.policy.pooling:
-                    give_starting_posterior(connection, version, key, start_date, now)
+                give_starting_posterior(connection, version, key, start_date, now, row["arm"])
             return token, True
         except exc.IntegrityError:
             if (known := _stored(trial, id)) is None:  # otherwise a copy of this request came first
                 raise
-    _check_repeat(trial, known, details)
+    _check_repeat(trial, known, details | {"stratum": stratum})
+    if arm not in (None, known.arm):
+        raise Conflict(f"participant {id} is enrolled in another arm", "arm")
     return _token_of(trial, admin_token, known), False
 
 
@@ -234,6 +258,13 @@ def _present(trial: Trial, row: Row[Any]) -> date:
 def _effective_date(trial: Trial, row: Row[Any], wanted: date | None) -> date:
     """The date from which an instruction holds. The past cannot be changed."""
     return max(wanted, _present(trial, row)) if wanted else _today(trial, row.timezone)
+
+
+def _check_arm(study: Study, arm: str | None, stratum: str | None) -> None:
+    if not study.arms and (arm or stratum):
+        raise Invalid("the study has no arms", "arm" if arm else "stratum")
+    if arm is not None and arm not in study.arms:
+        raise Invalid(f"expected one of {', '.join(study.arms)}", "arm")
 
 
 def _check_start(trial: Trial, timezone: str, start: date) -> None:

@@ -4,20 +4,35 @@ from collections.abc import Sequence
 from datetime import date
 from typing import Any, NamedTuple
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import Integer, LargeBinary, bindparam, case, select
 
-from service.storage.schema import decisions, deliveries, outcomes
+from service.storage.schema import decisions, deliveries, outcomes, participants
 from service.storage.statements import Entry
-from service.trial.decisions import CHANGED
 from service.trial.log import AT_POINT, CANCELLED, LATEST_DELIVERY, LATEST_OUTCOME, STANDS
 from service.trial.participants import Participant, not_enrolled
+from service.trial.points import CHANGED
+from service.trial.recent import Recent
 from service.trial.refusals import Conflict, Invalid, NotFound, Refusal
 from service.trial.trial import Trial
 
 ROWS_PER_COMMIT = 100  # so that a large batch holds up no decision for long
-_OUTCOME = Entry(outcomes, CHANGED)
+_copied_for = participants.c.recent_version
+# Where a history follows outcomes, the copy of the recent log changes too. If the participant has moved on since it was
+# read, or an amendment has begun such a history meanwhile, the copy is given up and the next decision reads it afresh.
+_OUTCOME = Entry(
+    outcomes,
+    CHANGED | {"recent_version": case((_copied_for == bindparam("study_version", type_=Integer), _copied_for))},
+)
+_FOLLOWED_OUTCOME = Entry(
+    outcomes,
+    CHANGED
+    | {
+        "recent": bindparam("new_recent", type_=LargeBinary),
+        "recent_version": case((participants.c.revision == bindparam("copied_revision", type_=Integer), _copied_for)),
+    },
+)
 _DELIVERY = Entry(deliveries, {"contact_at": bindparam("created_at")})
-_KNOWN_OUTCOME = select(LATEST_OUTCOME).select_from(decisions).where(*AT_POINT)
+_KNOWN_OUTCOME = select(LATEST_OUTCOME, decisions.c.day).where(*AT_POINT)
 _KNOWN_DELIVERY = select(decisions.c.action, LATEST_DELIVERY, CANCELLED).where(*AT_POINT, STANDS)
 
 
@@ -29,6 +44,13 @@ class Outcome(NamedTuple):
     component: int = 0
 
 
+class _News(NamedTuple):
+    point: tuple[int, date, int, int]
+    item: Outcome
+    day: int | None
+    row: dict[str, Any]
+
+
 def record_outcomes(trial: Trial, items: Sequence[Outcome]) -> list[Refusal | None]:
     """Log outcomes, and give for each the reason why it was refused, if it was.
 
@@ -37,7 +59,7 @@ def record_outcomes(trial: Trial, items: Sequence[Outcome]) -> list[Refusal | No
     """
     points = [(item.participant.key, item.date, item.component, item.slot) for item in items]
     refusals: dict[tuple[Any, ...], Refusal] = {}
-    new = []
+    news: list[_News] = []
     for point, item in dict(zip(points, items, strict=True)).items():
         row = {"participant": point[0], "date": item.date, "component": item.component, "slot": item.slot}
         if not (known := trial.database.fetch(_KNOWN_OUTCOME, row)):
@@ -46,13 +68,37 @@ def record_outcomes(trial: Trial, items: Sequence[Outcome]) -> list[Refusal | No
             if item.value is not None and (refusal := _untimely(trial, item.participant, item.date)):
                 refusals[point] = refusal
             else:
-                new.append((point, item, row | {"value": item.value, "created_at": trial.clock()}))
-    for first in range(0, len(new), ROWS_PER_COMMIT):
-        part = new[first : first + ROWS_PER_COMMIT]
-        for (point, item, _), stored in zip(part, trial.database.append(_OUTCOME, [p[2] for p in part]), strict=True):
+                row |= {
+                    "value": item.value,
+                    "created_at": trial.clock(),
+                    "study_version": item.participant.study_version,
+                }
+                news.append(_News(point, item, known[0][1], row))
+
+    entry = _OUTCOME
+    if any(trial.version(new.item.participant.study_version).memory.follows_outcomes for new in news):
+        entry = _FOLLOWED_OUTCOME
+        _add_copies(trial, news)
+    for first in range(0, len(news), ROWS_PER_COMMIT):
+        part = news[first : first + ROWS_PER_COMMIT]
+        for new, stored in zip(part, trial.database.append(entry, [new.row for new in part]), strict=True):
             if not stored:
-                refusals[point] = not_enrolled(item.participant.id)
+                refusals[new.point] = not_enrolled(new.item.participant.id)
     return [refusals.get(point) for point in points]
+
+
+def _add_copies(trial: Trial, news: list[_News]) -> None:
+    """Give each row the recent log as it will be once that row is stored, and the revision that this rests on."""
+    copies: dict[int, tuple[Recent | None, int]] = {}
+    for _, (participant, _, slot, value, component), day, row in news:
+        if participant.key not in copies:
+            stored = Recent.stored(trial.version(participant.study_version), participant)
+            copies[participant.key] = stored, participant.revision
+        recent, revision = copies[participant.key]
+        copies[participant.key] = recent, revision + 1
+        if recent and day is not None:
+            recent.set_outcome(component, day, slot, value)
+        row |= {"new_recent": recent.packed() if recent else b"", "copied_revision": revision if recent else -1}
 
 
 def record_delivery(

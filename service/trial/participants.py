@@ -7,6 +7,7 @@ from typing import NamedTuple
 from sqlalchemy import bindparam, select, true
 
 from service.storage.schema import participants, posteriors, retired_tokens, trials
+from service.storage.statements import one_of
 from service.trial.calendar import local_time
 from service.trial.refusals import Gone, NotFound
 from service.trial.trial import Trial
@@ -47,15 +48,17 @@ LATEST_POSTERIOR = (posteriors.c.participant == participants.c.key) & (
     posteriors.c.version == participants.c.posterior_version
 )
 _SINCE_START = posteriors.c.covered_revision >= participants.c.start_revision
-_BY_ID = (
+_EVERYONE = (
     select(
         *participants.c[Participant._fields[:-4]],
         trials.c.study_version,
         *posteriors.c["study_version", "last_day", "numbers"],
     )
     .select_from(participants.join(trials, true()).outerjoin(posteriors, LATEST_POSTERIOR & _SINCE_START))
-    .where(participants.c.id == bindparam("id"), trials.c.key == 1)
+    .where(trials.c.key == 1)
 )
+_BY_ID = _EVERYONE.where(participants.c.id == bindparam("id"))
+_BY_IDS = _EVERYONE.where(one_of(participants.c.id, "ids"))
 _BY_TOKEN = select(participants.c.id).where(participants.c.token_hash == bindparam("token_hash"))
 _ERASED = select(retired_tokens.c.token_hash).where(
     retired_tokens.c.token_hash == bindparam("token_hash"), retired_tokens.c.owner.is_(None)
@@ -65,6 +68,11 @@ _ERASED = select(retired_tokens.c.token_hash).where(
 def find_participant(trial: Trial, id: str) -> Participant | None:
     rows = trial.database.fetch(_BY_ID, {"id": id})
     return Participant._make(rows[0]) if rows else None
+
+
+def find_participants(trial: Trial, ids: list[str]) -> dict[str, Participant]:
+    """Those who are enrolled, by id."""
+    return {found.id: found for found in map(Participant._make, trial.database.fetch(_BY_IDS, {"ids": ids}))}
 
 
 def get_participant(trial: Trial, id: str) -> Participant:

@@ -5,7 +5,7 @@ import secrets
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -14,13 +14,15 @@ from numpy.typing import ArrayLike
 from pydantic import TypeAdapter
 from sqlalchemy import bindparam, func, select
 
-from policy import Observations, Sampler, Study, format_study, load_study, parse_study
+from policy import Component, Observations, Sampler, Study, format_study, load_study, parse_study
 from policy.algorithm import Floats
+from policy.history import Memory
 from policy.pooling import pooled_posteriors
 from service.settings import read_settings
 from service.storage.connect import connect, no_trial
 from service.storage.database import Database
-from service.storage.schema import participants, studies, trials
+from service.storage.schema import participants, strata, studies, trials
+from service.trial.refusals import NotFound
 from service.trial.values import Context, context_type
 from stepcue.errors import StepcueError
 
@@ -41,6 +43,38 @@ class StudyVersion:
 
     number: int
     study: Study
+    _components: dict[tuple[int, str | None], Component] = field(default_factory=dict, repr=False)
+
+    def component(self, index: int = 0, arm: str | None = None) -> Component:
+        """A component, by its place in the study, as an arm's participants have it."""
+        if (index, arm) not in self._components:
+            self._components[index, arm] = Component(self.study.focus(self.study.names[index]), arm)
+        return self._components[index, arm]
+
+    def index(self, name: str | None) -> int:
+        """A component's place in the study. Without a name it is the first."""
+        if name is not None and name not in self.study.components:
+            raise NotFound(f"the study has no such component; expected {', '.join(self.study.names)}", "component")
+        return 0 if name is None else self.study.names.index(name)
+
+    @cached_property
+    def slots(self) -> list[int]:
+        """Each component's slots a day."""
+        return [keys.slots_per_day for keys in self.study.components.values()]
+
+    @cached_property
+    def options(self) -> list[tuple[str, ...]]:
+        """The names of each component's options."""
+        return [keys.options for keys in self.study.components.values()]
+
+    @cached_property
+    def memory(self) -> Memory:
+        return Memory(self.study)
+
+    @cached_property
+    def remembers_only_sends(self) -> bool:
+        """Whether a point at which nothing was sent has no bearing on any decision."""
+        return not len(self.memory.needed([self.memory.point(0, 0, 1, 0, 0.0)], day=0))
 
     @cached_property
     def sampler(self) -> Sampler:
@@ -165,10 +199,11 @@ def _replace_study(trial: Trial, study: Study) -> None:
             row = {"version": number, "text": format_study(study), "created_at": now, "activated_at": now}
             connection.execute(studies.insert(), row)
             connection.execute(trials.update().values(study_version=number))
+            connection.execute(strata.delete())  # the arms may be others now
 
 
 def _checked(trial: Trial, study: Study | None) -> Trial:
-    if study and (difference := study_difference(trial.current().study, study)):
+    if study and (difference := study_difference(trial.current().study.unlabelled(), study.unlabelled())):
         raise StepcueError(
             f"{trial.database} holds a different study. Leave out --study to use that one, "
             f"or change it with `stepcue amend`.\n{difference}"

@@ -7,6 +7,8 @@ from service.trial.trial import start_trial
 from tests.service.driver import Driver
 from tests.service.servers import Postgres, Server, postgres_binaries
 
+pytest.register_assert_rewrite(*(f"tests.service.trial.{name}" for name in ("capping", "lives", "plain_trial")))
+
 
 @pytest.fixture(scope="session")
 def postgres():

@@ -17,6 +17,10 @@ def on(day):
     return START + timedelta(days=int(day))
 
 
+def home(id, component=None):
+    return f"/v1/participants/{id}" + (f"/components/{component}" if component else "")
+
+
 class Driver:
     def __init__(self, trial, folder, **options):
         self.trial, self.folder = trial, folder
@@ -37,13 +41,14 @@ class Driver:
         assert self.reply.status_code in ([status] if isinstance(status, int) else status), self.reply.text
         return self.reply.get_json(silent=True)
 
-    def enrol(self, id="ann", timezone="UTC", start=0, end=None, **options):
+    def enrol(self, id="ann", timezone="UTC", start=0, end=None, arm=None, stratum=None, **options):
         """Returns the token."""
         body = {"timezone": timezone, "start_date": str(on(start)), "end_date": None if end is None else str(on(end))}
+        body |= {name: value for name, value in {"arm": arm, "stratum": stratum}.items() if value}
         return self.call("PUT", f"/v1/participants/{id}", body, **options).get("token")
 
-    def put(self, id, day, slot, what, body, **options):
-        return self.call("PUT", f"/v1/participants/{id}/decisions/{on(day)}/{slot}{what}", body, **options)
+    def put(self, id, day, slot, what, body, component=None, method="PUT", **options):
+        return self.call(method, f"{home(id, component)}/decisions/{on(day)}/{slot}{what}", body, **options)
 
     def decide(self, id="ann", day=0, slot=1, available=True, context=None, **options):
         return self.put(id, day, slot, "", {"available": available, "context": context or {}}, **options)
@@ -51,12 +56,16 @@ class Driver:
     def outcome(self, id="ann", day=0, slot=1, value=100, **options):
         return self.put(id, day, slot, "/outcome", {"value": value}, **options)
 
-    def fall_back(self, id="ann", day=0, slot=1, available=True, context=None, **options):
+    def retract(self, id="ann", day=0, slot=1, **options):
+        return self.put(id, day, slot, "/outcome", None, method="DELETE", **options)
+
+    def fall_back(self, id="ann", day=0, slot=1, available=True, context=None, component=None, **options):
         """Follow the schedule at one point, and report it."""
-        schedule = self.call("GET", f"/v1/participants/{id}/fallback?start={on(day)}&days=1")
-        action = schedule["decisions"][slot - 1]["action"] if available else 0
+        schedule = self.call("GET", f"{home(id, component)}/fallback?start={on(day)}&days=1")
+        entry = schedule["decisions"][slot - 1]
         body = {"available": available, "context": context or {}, "study_version": schedule["study_version"]}
-        return self.put(id, day, slot, "/fallback", body | {"action": action}, **options)
+        body |= {"action": entry["action"] if available else 0, "capped": entry["reason"] == "capped"}
+        return self.put(id, day, slot, "/fallback", body, component, **options)
 
     def update(self, through=None, **options):
         return self.call("POST", "/v1/updates", {"through": None if through is None else str(on(through))}, **options)
@@ -82,3 +91,14 @@ class Driver:
         with self.trial.database.writing() as connection:
             result = connection.execute(text(statement), values)
             return [tuple(row) for row in result] if result.returns_rows else result.rowcount
+
+
+class RemoteDriver(Driver):
+    """The same calls, to a running `Server`."""
+
+    def __init__(self, server):
+        self.client = server.client
+
+    def call(self, method, path, body=None):
+        reply = self.client.request(method, path, json=body).raise_for_status()
+        return reply.json() if reply.content else None

@@ -2,32 +2,14 @@
 
 import random
 
-import httpx
 import numpy as np
 import pytest
 
-from examples.phone import Phone
 from service.audit.audit import audit
 from tests.service.driver import on
+from tests.service.network import Network
 
 pytestmark = pytest.mark.parametrize("backend", ["sqlite"])
-
-
-class Network(httpx.WSGITransport):
-    def __init__(self, app):
-        super().__init__(app)
-        self.fate = lambda: "arrives"
-
-    def handle_request(self, request):
-        if (fate := self.fate()) == "request lost":
-            raise httpx.ConnectError(fate)
-        if fate == "busy":
-            return httpx.Response(503)
-        reply = super().handle_request(request)
-        if fate == "reply lost":
-            reply.close()
-            raise httpx.ReadTimeout(fate)
-        return reply
 
 
 @pytest.fixture
@@ -38,9 +20,8 @@ def network(real):
 @pytest.fixture
 def phone(real, network, tmp_path):
     """Each call starts the app afresh."""
-    headers = {"Authorization": f"Bearer {real.enrol()}"}
-    with httpx.Client(base_url="http://stepcue.test", transport=network, headers=headers) as client:
-        yield lambda: Phone(client, "ann", tmp_path / "phone.json")
+    token = real.enrol()
+    return lambda: network.phone(token, "ann", tmp_path)
 
 
 def test_the_export_is_what_the_participant_saw_whatever_the_network_did(real, network, phone):
@@ -88,3 +69,20 @@ def test_a_refused_item_does_not_block_the_queue(real, phone):
     assert phone().sync(on(0))
     last = real.export().iloc[-1]
     assert (last.outcome, last.delivered == 0) == (7, last.action == 1)
+
+
+def test_the_queue_outlasts_a_wrong_token(real, network, phone, tmp_path):
+    phone().sync(on(0))
+    mixed_up = network.phone(real.enrol("bob"), "ann", tmp_path)
+    shown = mixed_up.should_suggest(on(0), 1, True, {})
+    assert not mixed_up.sync(on(0))
+    assert phone().sync(on(0))
+    assert real.export()[["reason", "action"]].values.tolist() == [["fallback", shown]]
+
+
+def test_a_phone_that_has_heard_of_a_withdrawal_is_not_restarted_by_a_backup(real, phone):
+    real.call("POST", "/v1/participants/ann/withdraw")
+    phone().sync(on(0))
+    real.sql("UPDATE participants SET withdrawal_date = NULL")
+    assert not any(phone().should_suggest(on(0), slot, True, {}) for slot in range(1, 6))
+    assert real.export().empty

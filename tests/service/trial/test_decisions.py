@@ -71,7 +71,7 @@ def test_dosage_counts_what_was_logged_at_the_time_in_any_order(start, study):
     api.enrol()
     sent, expected = set(), {}
     for time in np.random.default_rng(1).permutation(70).tolist():
-        expected[time] = len(sent & set(range(time - 7, time)))
+        expected[time] = max(len(sent & set(range(end - 7, end + 1))) for end in range(time, time + 8))
         sent |= {time} if api.decide(day=time // 5, slot=time % 5 + 1)["action"] else set()
     assert api.export().dosage.tolist() == [expected[time] for time in range(70)]
 
@@ -134,3 +134,20 @@ def test_over_100_000_draws_the_share_sent_matches_the_probabilities():
     assert stats.kstest(live, "uniform").pvalue > 0.001
     for other in (fallback, np.roll(live, 1), np.roll(live, 200)):
         assert abs(np.corrcoef(live, other)[0, 1]) < 3.5 / np.sqrt(len(points))
+
+
+def test_true_and_false_stand_for_1_and_0_where_that_is_the_range(start, study):
+    api = start(revise_study(study, inputs={"opened": {"range": [0, 1]}, "coded": {"range": [0, 1], "missing": [9]}}))
+    api.enrol()
+    api.decide(context={"opened": True, "coded": False})
+    api.decide(slot=2, context={"opened": "true"}, status=422)
+    assert api.export()[["opened", "coded"]].values.tolist() == [[1, 0]]
+
+
+@pytest.mark.parametrize("backend", ["sqlite"])
+def test_slots_asked_in_reverse_do_not_escape_the_dosage_rule(start, study):
+    api = start(revise_study(study, policy={"dosage": {"window": 10, "target": 2, "strength": 10}}))
+    api.enrol()
+    for time in reversed(range(100)):
+        api.decide(day=time // 5, slot=time % 5 + 1)
+    assert api.export().action.mean() < 0.35  # three in every eleven, and the lower limit; with no rule it is 0.8
