@@ -7,7 +7,6 @@ A posterior is one flat array. For each term i it holds μᵢ and then Σᵢ₀ 
 start of the array is itself the posterior of the effect, which is all that most decisions need.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,6 @@ from numpy.typing import NDArray
 
 from policy.compiling import inlined
 from policy.lanes import Column, Value, where
-from policy.normal import normal_cdf
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -152,38 +150,6 @@ def cost_of(settings: Settings, features: Column, action: Value) -> Value:
         if amount:
             cost += amount * features[feature]
     return where(action > 0.0, cost, 0.0)
-
-
-@inlined
-def expected_effect(settings: Settings, posterior: Column, features: Column) -> tuple[Value, Value]:
-    """Line 8: the mean and variance of f₂ᵀθ."""
-    mean = variance = 0.0 * posterior[0]
-    for i in range(settings.effects):
-        feature = features[settings.terms[i]]
-        half = 0.5 * posterior[row(i) + 1 + i] * feature
-        for j in range(i):
-            half += posterior[row(i) + 1 + j] * features[settings.terms[j]]
-        mean += posterior[row(i)] * feature
-        variance += 2.0 * half * feature
-    return mean, variance
-
-
-@inlined
-def send_probability(settings: Settings, mean: Value, variance: Value, dosage: Value) -> tuple[Value, Value]:
-    """Lines 9 and 10: the chance that the effect beats the dosage penalty, clipped and as it was before clipping."""
-    penalty = settings.strength * max(dosage - settings.target, 0.0)
-    unclipped = normal_cdf((mean - penalty) / math.sqrt(max(variance, 1e-300)))  # the variance is 0 where f₂ is
-    return min(max(unclipped, settings.low), settings.high), unclipped
-
-
-@inlined
-def regressors(settings: Settings, features: Column, action: Value, probability: Value, out: Column) -> None:
-    """Line 16: F = [(A − π) f₂, f₁], or [A f₂, f₁] without action centering."""
-    centred = action - probability if settings.action_centering else action
-    for i in range(settings.effects):
-        out[i] = centred * features[settings.terms[i]]
-    for i in range(settings.effects, len(settings.terms)):
-        out[i] = features[settings.terms[i]]
 
 
 @inlined

@@ -20,6 +20,8 @@ A variable is a vector on every path or on none, so a sum starts from `0.0 * som
 import math
 import operator
 from collections.abc import Callable
+from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -80,9 +82,21 @@ def _define(function: Any, arity: int, emit: Callable[..., Any]) -> None:
         lower_builtin(function, *[types.Number] * first, _vector, *[types.Any] * (arity - first - 1))(lower)
 
 
-@register_jitable  # type: ignore[untyped-decorator]
 def where(condition: Value, chosen: Value, other: Value) -> Value:
     return chosen if condition else other
+
+
+# On plain numbers `where` is one instruction too. As a compiled function it took a seventh of all compiling.
+type_callable(where)(lambda context: lambda c, a, b: None if _vector in (c, a, b) else context.unify_types(a, b))
+
+
+def _select(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    kinds = (types.boolean, signature.return_type, signature.return_type)
+    return builder.select(*map(partial(context.cast, builder), values, signature.args, kinds))
+
+
+for _kinds in product((types.Number, types.Boolean), repeat=3):
+    lower_builtin(where, *_kinds)(_select)
 
 
 def _arithmetic(instruction: str) -> Callable[..., Any]:
