@@ -6,25 +6,29 @@ from pathlib import Path
 
 import pytest
 
+from tests.printed import check_printed, examples
+
 ROOT = Path(__file__).parents[1]
-PAGES = ["study-file", "trial-table", "tuning", "analysis", "counterfactuals", "thinning"]
+NEED_A_SERVER = {"connecting-an-app", "backends", "operating", "monitoring", "records", "tutorial"}
+PAGES = [page for page in sorted(ROOT.glob("docs/*.md")) if examples(page) and page.stem not in NEED_A_SERVER]
 
 
-@pytest.mark.parametrize("page", PAGES)
-def test_a_pages_examples_run(page, cli, tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_a_pages_examples_print_what_it_shows(page, cli, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     cli("sample-trial", "trial.csv")
-    blocks = re.findall(r"^```(sh|python)\n(.*?)^```", (ROOT / f"docs/{page}.md").read_text(), re.S | re.M)
-    assert blocks
     names = {}
-    for language, code in blocks:
+    for language, code, shown in examples(page):
         if language == "python":
             exec(code, names)
-            continue
-        for line in code.replace("\\\n", " ").splitlines():
-            if words := shlex.split(line, comments=True):
-                assert words[0] == "stepcue"
-                cli(*words[1:])
+            printed = capsys.readouterr().out
+        else:
+            lines = filter(None, (shlex.split(line, comments=True) for line in code.replace("\\\n", " ").splitlines()))
+            printed = ""
+            for command, *arguments in lines:
+                assert command == "stepcue"
+                printed += str(cli(*arguments))
+        check_printed(shown, printed)
 
 
 @pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))], ids=lambda page: page.name)

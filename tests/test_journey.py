@@ -7,23 +7,19 @@ import pytest
 
 from offline import read_trial
 from policy import load_study
-from service.trial.trial import start_trial
 from tests.service.servers import ADMIN_TOKEN, Server
 
 ROOT = Path(__file__).parents[1]
 
 
 @pytest.mark.parametrize("first_draft", ["policy/studies/heartsteps.toml", "examples/mood.toml"])
-def test_from_pilot_data_to_the_last_analysis(first_draft, cli, seeded_secret, tmp_path, monkeypatch):
+def test_from_pilot_data_to_the_last_analysis(first_draft, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("STEPCUE_DATABASE_URL", database := f"sqlite:///{tmp_path}/trial.db")
     cli("sample-trial", "pilot.xlsx", "--study", ROOT / first_draft, "--participants", 12, "--days", 14)
     cli("fit", "pilot.xlsx", "--study", ROOT / first_draft, "--write-study", "fitted.toml")
     cli("tune", "pilot.xlsx", "--study", "fitted.toml", "--users", 96, "--values", 4, "--cycles", 1)
 
-    # Under the server's own random secret, someone may by chance get nothing for a week, and `status` is then red.
-    with start_trial(database, load_study("tuned.toml"), rehearsal=True):
-        pass
     with Server(database, tmp_path, "--rehearsal", "--study", "tuned.toml") as server:
         cli("rehearse", "pilot.xlsx", "--url", server.url, "--token", ADMIN_TOKEN)
         cli("status", "--json")
