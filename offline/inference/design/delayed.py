@@ -55,7 +55,10 @@ def delayed_effects(trial: pd.DataFrame, rewards: Floats, options: Sequence[str]
         return untested
     luck = np.where(points.available, (points.action > 0) - points.chances.sum(axis=1), 0)
     last, recent = (values[used] for values in _earlier(luck, starts))
-    drawn, reward = points.take(used), rewards[used] - rewards[used].mean()
+    drawn, reward, own = points.take(used), rewards[used] - rewards[used].mean(), cluster_starts(starts, used)
+    # Participants' own levels would drown the signal. They are taken net of the sends, or they would follow the luck.
+    unsent = reward - (drawn.action > 0) * (luck[used] @ reward) / (luck[used] @ luck[used])
+    reward -= np.repeat(np.add.reduceat(unsent, own[:-1]) / np.diff(own), np.diff(own))
     reference = drawn.chances.mean(axis=0)
     # A cap on sends ties earlier luck to the slots that are still available, so the slots' own levels are taken out.
     slot, weights = trial["slot"].to_numpy()[used], drawn.weights(reference)
@@ -67,7 +70,7 @@ def delayed_effects(trial: pd.DataFrame, rewards: Floats, options: Sequence[str]
         block = np.column_stack([np.ones(len(sent)), centred, history, history * sent, reward[part]])
         return np.asarray(block * np.sqrt(weights[part, None]))
 
-    fit = LeastSquares(rows, cluster_starts(starts, used))
+    fit = LeastSquares(rows, own)
     first = fit.width - len(TERMS)
     tested = [column for column in fit.kept if column >= first]
     if not tested or fit.degrees_of_freedom < 1:

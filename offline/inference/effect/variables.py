@@ -72,7 +72,8 @@ class Settings:
 
 def find_variable(trial: pd.DataFrame, study: Study | None, name: str, missing: float) -> Variable:
     """A name that is both a feature and a column means the feature, which is `missing` where its input is."""
-    if study and name in study.features:
+    coded = folded(name) in map(folded, describe(trial).categories)
+    if study and name in study.features and not coded:
         return _feature(trial, study, name, missing)
     cells = Cells.of(trial, "trial")
     drawn = (*AFTER_RANDOMIZATION, "option") if describe(trial).options else AFTER_RANDOMIZATION
@@ -81,11 +82,11 @@ def find_variable(trial: pd.DataFrame, study: Study | None, name: str, missing: 
         choices = ", ".join(other for other in known if other not in ("participant", *drawn))
         advice = "" if study else ". For a study's features, give its file with --study"
         raise StepcueError(f"there is no feature or column {name}; expected one of {choices}{advice}")
-    if study and header in study.features:
+    if study and header in study.features and not coded:
         return _feature(trial, study, header, missing)
     if header in drawn:
         raise StepcueError(f"{header} is not known before the randomization, so adjusting for it would bias the effect")
-    if pd.api.types.is_numeric_dtype(trial[header].dtype):
+    if pd.api.types.is_numeric_dtype(trial[header].dtype) and not coded and header not in describe(trial).categories:
         values = cells.numbers(header)
         return Variable(header, header, values, values)
     return _category(cells, header, _declared_order(trial, study, header))
@@ -105,8 +106,10 @@ def _feature(trial: pd.DataFrame, study: Study, name: str, missing: float) -> Va
 
 
 def _declared_order(trial: pd.DataFrame, study: Study | None, name: str) -> tuple[str, ...] | None:
-    if study and name in study.inputs:
+    if study and name in study.inputs and study.inputs[name].levels:
         return study.inputs[name].levels
+    if pd.api.types.is_numeric_dtype(trial[name].dtype):
+        return tuple(map(spelled, np.unique(trial[name].dropna()).tolist()))
     if isinstance(trial[name].dtype, pd.CategoricalDtype):
         return tuple(map(spelled, trial[name].cat.categories))
     return describe(trial).arms or None if name == "arm" else None

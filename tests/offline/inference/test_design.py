@@ -64,10 +64,10 @@ def test_missing_outcomes_are_compared_at_like_points():
 def test_delayed_effects_are_told_from_a_bandits_answer_to_earlier_sends():
     trial = randomized(40, 100)
     before = trial.groupby("participant")["action"].shift(fill_value=0)
-    found = delayed_effects(trial, (trial["outcome"] - 0.3 * before).to_numpy())
+    found = delayed_effects(trial, (trial["outcome"] - 0.3 * before + 5 * trial["participant"].astype(int)).to_numpy())
     assert found.found
     assert found.table["low"][0] < -0.3 < found.table["high"][0]
 
-    trial = answering()
+    trial = answering(2000, 20)  # many short records, in which a participant's own level most follows their luck
     assert not delayed_effects(trial, (trial["outcome"] + 2 * trial["action"]).to_numpy()).found
-    assert delayed_effects(trial[:300], trial["outcome"].to_numpy()[:300]).table.empty
+    assert delayed_effects(trial[:60], trial["outcome"].to_numpy()[:60]).table.empty

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.interpolate import BSpline, CubicSpline
 
-from offline import effect, sample_trial
+from offline import as_trial, effect, sample_trial
 from offline.inference.effect.formulas import parse
 from stepcue.errors import StepcueError
 from tests.offline.inference.effect.plain import textbook
@@ -57,6 +57,13 @@ def test_arithmetic_on_a_feature_that_hides_a_column_says_so(study):
     assert "temperature is the study's feature" in str(effect(trial, study, controls="I(temperature > 1)"))
     with pytest.raises(StepcueError, match=r"undefined.*temperature is the study's feature"):
         effect(trial, study, controls="log(temperature + 0.5)")
+
+
+def test_numbers_that_are_declared_a_category():
+    trial = as_trial(TRIAL.assign(slot=TRIAL.index % 3 + 1), categories=["slot"])
+    result = effect(trial, moderators="slot")
+    assert list(result.effect.index) == ["intercept", "slot[2]", "slot[3]"]
+    np.testing.assert_allclose(result.effect, textbook(trial, [], [trial["slot"] == 2, trial["slot"] == 3]))
 
 
 def test_contrasts_and_values_of_moderators():
