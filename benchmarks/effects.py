@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,7 @@ TRIALS = 1000
 OPTIONS = {"tip": 0.0, "story": 0.15, "challenge": 0.4}
 DELAYED = {1: -0.1, 2: 0.0, 5: 0.05}  # a send's effect so many points later
 IMMEDIATE = 0.5
+estimated = partial(effect, controls=["x"], trust_probabilities=True)  # refusals are counted in `false_claims`
 
 
 def plain_trial(
@@ -108,7 +110,7 @@ def false_claims() -> None:
 
 
 def options_covered(adaptive: bool, seed: int) -> dict[str, bool]:
-    found = effect(plain_trial(40, 100, seed, adaptive, OPTIONS, {}), controls=["x"]).differences.averages
+    found = estimated(plain_trial(40, 100, seed, adaptive, OPTIONS, {})).differences.averages
     against = {f"{name} against nothing": _holds(row, OPTIONS[name]) for name, row in found.by_option.iterrows()}
     return against | {
         f"{row['option']} against {row['against']}": _holds(row, OPTIONS[row["option"]] - OPTIONS[row["against"]])
@@ -122,7 +124,7 @@ def options_coverage() -> None:
 
 def lags_covered(adaptive: bool, seed: int) -> dict[str, bool]:
     trial = plain_trial(40, 100, seed, adaptive, {"sent": IMMEDIATE}, DELAYED)
-    found = effect(trial, controls=["x"], lags=DELAYED, sums=[3]).differences
+    found = estimated(trial, lags=DELAYED, sums=[3]).differences
     covered = {f"lag {lag}": _holds(found.lags[lag].overall, truth) for lag, truth in DELAYED.items()}
     return covered | {"sum of 3": _holds(found.sums[3].overall, IMMEDIATE + DELAYED[1] + DELAYED[2])}
 
@@ -133,7 +135,7 @@ def lags_coverage() -> None:
 
 def ratio_covered(people: int, rate: float, seed: int) -> dict[str, bool]:
     return {
-        name: _holds(effect(trial, controls=["x"]).ratio.iloc[0], np.log(1.3))
+        name: _holds(estimated(trial).ratio.iloc[0], np.log(1.3))
         for name in ("fixed", "adaptive")
         for trial in [plain_trial(people, 60, seed, name == "adaptive", {"sent": np.log(1.3)}, {}, rate)]
     }

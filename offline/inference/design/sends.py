@@ -13,7 +13,7 @@ from offline.inference.least_squares import Floats
 from offline.inference.randomization import Randomization
 from stepcue.errors import StepcueError
 
-LEVEL = 0.0005  # at most this share of sound trials is refused
+LEVEL = 0.0001  # at most this share of sound trials is refused
 BANDS = 10
 # A large trial would show up probabilities that were only rounded, so a rate may be this far off, or by this share.
 ROUNDING, RELATIVE_ROUNDING = 0.005, 0.05
