@@ -166,7 +166,7 @@ def fill_histories(recipes: Floats, slots: Integers, own: int, log: Floats, time
             out[at, index], folded = summary(recipes[index, IS_MEAN], total, weight), stop
 
 
-@compiled
+@compiled(nogil=False)  # a request takes microseconds, and a thread may wait milliseconds to get the GIL back
 def recall(
     settings: Settings, recipes: Floats, slots: Integers, own: int, log: Floats, day: int, slot: int
 ) -> tuple[Floats, int, float, bool]:
@@ -207,7 +207,7 @@ def _sends_up_to(sends: Floats, count: int, end: float, window: int) -> int:
     return total
 
 
-@compiled
+@compiled(nogil=False)
 def _needed(log: Floats, day: int, send_days: float, other_days: float) -> Floats:
     kept, count = np.empty_like(log), 0
     for row in range(len(log)):

@@ -128,7 +128,7 @@ def _column(values: ArrayLike, length: int, dtype: type) -> Any:
     return np.array(values, dtype=dtype).reshape(length)
 
 
-@compiled
+@compiled(nogil=False)  # as for `history.recall`
 def _decide(
     settings: Settings, recipes: Floats, posteriors: Floats, sources: Floats, counts: Floats
 ) -> tuple[Floats, Floats]:
