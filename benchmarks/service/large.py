@@ -72,6 +72,15 @@ def nights() -> None:
     show("Monitoring, in seconds", pages)
 
 
+def ninetieth_night() -> None:
+    """Each database holds 45 million decisions, and takes up to 30 GB of disk while it is built."""
+    rows = []
+    for backend in BACKENDS:
+        with running(backend, LARGE, 91) as trial:
+            rows.append(_night(trial, backend, 30))
+    show("`stepcue update` for 100,000 participants", rows)
+
+
 def long_study() -> None:
     rows = []
     for backend in BACKENDS:
