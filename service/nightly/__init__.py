@@ -1,1 +1,1 @@
-"""The nightly update: find who is `due`, work out their `lessons` from the log, and `publish` new posteriors."""
+"""The nightly update: find who is `due`, make their `plans`, do the `learning` and `pooling`, and `publish` it."""

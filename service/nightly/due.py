@@ -1,17 +1,30 @@
 """Who has something to learn, and through which date."""
 
+from collections import defaultdict
+from contextlib import suppress
 from datetime import date, timedelta
-from typing import Any
+from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, case, false, or_, select, true
+from sqlalchemy import ColumnElement, Connection, Date, case, func, literal, select, type_coerce
 
-from service.storage.schema import participants
-from service.trial.calendar import EARLIEST, LATEST, ONE_DAY, Calendar, local_time
+from service.storage.schema import participants, trials
+from service.trial.calendar import EARLIEST, LATEST, local_time
+from service.trial.learners import learners
+from service.trial.population import latest_population
 from service.trial.refusals import Invalid
 from service.trial.trial import StudyVersion, Trial
 
 LEARNING_HOUR = 3
 USUAL_DAYS = 14  # at most this much of the log is read again on an ordinary night
+
+
+class Due(NamedTuple):
+    """The work of one update."""
+
+    sizes: list[tuple[int, int]]  # each participant's key, and how many rows of the log to expect
+    through: ColumnElement[date]  # for a row of `participants`, the last date to learn
+    erasures: int  # the trial's count before any participant was read
+    population_outdated: bool  # someone has been erased since it was estimated
 
 
 def learnable_date(timezone: str, now: float) -> date:
@@ -20,62 +33,66 @@ def learnable_date(timezone: str, now: float) -> date:
     return local.date() - timedelta(days=1 if local.hour >= LEARNING_HOUR else 2)
 
 
-class Horizon:
-    """How far one update goes for each participant.
+def find_due(trial: Trial, version: StudyVersion, limit: date | None) -> Due:
+    """Those with a new day, a late outcome or another study version, and those whose last update failed.
 
-    A real trial follows the clock, and `through` can only hold it back. A rehearsal goes to `through`; without one it
-    follows the clock, but not past a participant's last decision, since its dates may lie years back.
+    Under pooling everyone is due after an erasure, since every posterior holds something of the one who has gone.
     """
-
-    def __init__(self, trial: Trial, connection: Connection, through: date | None) -> None:
-        now = trial.clock()
-        self._by_decisions = trial.rehearsal and through is None
-        self._dates: dict[str, date] = {}
-        for zone in connection.scalars(select(participants.c.timezone).distinct()):
-            try:
-                learnable = learnable_date(zone, now)
-            except (KeyError, ValueError, OSError):
-                continue  # a damaged row, which will fail alone
-            self._dates[zone] = through if trial.rehearsal and through else min(learnable, through or LATEST)
-        if through and not trial.rehearsal:
-            today = max(local_time(zone, now).date() for zone in self._dates or ["UTC"])
-            if through >= today:
-                raise Invalid(f"{through} is not over for anyone yet; only a rehearsal can learn ahead", "through")
-        self._now = now
-
-    def target(self, participant: Any) -> date:
-        """The date through which a row of `participants` is to be learned. It never goes back."""
-        if (limit := self._dates.get(participant.timezone)) is None:  # they have just moved, or the row is damaged
-            learnable_date(participant.timezone, self._now)
-            limit = EARLIEST
-        if self._by_decisions:
-            limit = min(limit, participant.decided_date or participant.start_date - ONE_DAY)
-        return max(min(limit, Calendar.of(participant).last), participant.learned_date or EARLIEST)
-
-    def ahead_of_learning(self) -> ColumnElement[bool]:
-        """In SQL, whether `target` is after the date that has been learned."""
-        row = participants.c
-        zones = {when: [zone for zone in self._dates if self._dates[zone] == when] for when in self._dates.values()}
-        return (
-            or_(
-                row.timezone.not_in(self._dates),
-                *(row.timezone.in_(names) & (row.learned_date < when) for when, names in zones.items()),
-            )
-            & (row.end_date.is_(None) | (row.learned_date < row.end_date))
-            & (row.withdrawal_date.is_(None) | (row.learned_date < row.withdrawal_date))
-            & (row.learned_date < row.decided_date if self._by_decisions else true())
-        )
-
-
-def find_due(trial: Trial, connection: Connection, version: StudyVersion, horizon: Horizon) -> list[tuple[int, int]]:
-    """The keys of those with a new day, a late outcome or another study version, each with the rows to expect."""
     row = participants.c
-    from_scratch = row.learned_study_version.is_distinct_from(version.number)
-    due = from_scratch | (row.changed_date <= row.learned_date) | horizon.ahead_of_learning()
-    if trial.rehearsal and version.study.policy.pooling:  # news of one is news for all, and there is no next night
-        news = connection.scalar(select(row.key).where(due, row.update_error.is_(None)).limit(1))
-        due |= false() if news is None else true()
-    usual = USUAL_DAYS * version.study.slots_per_day
-    rows = case((from_scratch | (row.revision < usual), row.revision), else_=usual)
-    found = connection.execute(select(row.key, rows).where(due | row.update_error.is_not(None)).order_by(row.key))
-    return [(key, size) for key, size in found]
+    with trial.database.reading() as connection:
+        zones = _last_date_by_zone(trial, connection, limit)
+        through = _last_date_to_learn(connection, zones, by_decisions=trial.rehearsal and limit is None)
+        from_scratch = row.learned_study_version.is_distinct_from(version.number)
+        has_news = from_scratch | (row.changed_date <= row.learned_date) | (through > row.learned_date)
+
+        erasures = connection.execute(select(trials.c.erasures)).scalar_one()
+        outdated = everyone = False
+        if learners(version).pools:
+            population = latest_population(connection, version)
+            outdated = everyone = population is not None and population.erasures != erasures
+            if trial.rehearsal:  # it may have no next night on which the others would hear of one participant's news
+                everyone |= bool(
+                    connection.scalar(select(row.key).where(has_news, row.update_error.is_(None)).limit(1))
+                )
+
+        usual = USUAL_DAYS * sum(keys.slots_per_day for keys in version.study.components.values())
+        query = select(row.key, case((from_scratch | (row.revision < usual), row.revision), else_=usual))
+        if not everyone:
+            query = query.where(has_news | row.update_error.is_not(None) | row.timezone.not_in(zones))
+        sizes = [(key, size) for key, size in connection.execute(query.order_by(row.key)).all()]
+    return Due(sizes, through, erasures, outdated)
+
+
+def _last_date_by_zone(trial: Trial, connection: Connection, limit: date | None) -> dict[str, date]:
+    """A real trial follows the clock, and `limit` can only hold it back. A rehearsal goes to any `limit`."""
+    now, dates = trial.clock(), {}
+    for zone in connection.scalars(select(participants.c.timezone).distinct()):
+        with suppress(KeyError, ValueError, OSError):  # a damaged row, which will fail alone
+            learnable = learnable_date(zone, now)
+            dates[zone] = limit if trial.rehearsal and limit else min(learnable, limit or LATEST)
+    if limit and not trial.rehearsal and limit >= max(local_time(zone, now).date() for zone in dates or ["UTC"]):
+        raise Invalid(f"{limit} is not over for anyone yet; only a rehearsal can learn ahead", "through")
+    return dates
+
+
+def _last_date_to_learn(connection: Connection, zones: dict[str, date], by_decisions: bool) -> ColumnElement[date]:
+    """It ends with the participant's part in the study, and never goes back.
+
+    A rehearsal's dates may lie years back, so one that is left to the clock goes no further than its decisions.
+    """
+    row, sqlite = participants.c, connection.dialect.name == "sqlite"
+    least, greatest = (func.min, func.max) if sqlite else (func.least, func.greatest)
+    by_date = defaultdict(list)
+    for zone, when in zones.items():
+        by_date[when].append(zone)
+    clock = [(row.timezone.in_(names), when) for when, names in by_date.items()]
+    limits = [
+        case(*clock, else_=EARLIEST) if clock else literal(EARLIEST),  # whoever moves meanwhile waits for the next run
+        func.coalesce(row.end_date, LATEST),
+        func.coalesce(row.withdrawal_date, LATEST),
+    ]
+    if by_decisions:
+        limits.append(
+            func.coalesce(row.decided_date, func.date(row.start_date, "-1 day") if sqlite else row.start_date - 1)
+        )
+    return type_coerce(greatest(least(*limits), func.coalesce(row.learned_date, EARLIEST)), Date)

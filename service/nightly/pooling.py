@@ -1,4 +1,4 @@
-"""Under pooling, the step between lessons and posteriors: the night's estimate of the population."""
+"""Under pooling, the step between learning and publishing: the night's estimate of the population."""
 
 from collections.abc import Sequence
 
@@ -6,44 +6,50 @@ import numpy as np
 from sqlalchemy import Connection, func, select
 
 from policy.algorithm import Floats
-from policy.pooling import estimate_population
-from service.nightly.lessons import Lesson
+from service.nightly.due import Due
+from service.nightly.learning import PendingUpdate
 from service.storage.schema import participants, populations, posteriors
+from service.trial.learners import learners
 from service.trial.participants import LATEST_POSTERIOR
 from service.trial.population import Population, latest_population
 from service.trial.trial import StudyVersion, Trial
 from stepcue.errors import StepcueError
 
-REUSE_SECONDS = 3000  # night falls somewhere every hour; late outcomes come every minute
+REUSE_SECONDS = 3000  # a cohort in many time zones has a night every hour, and one estimate serves each
 
 
-def tonights_population(trial: Trial, version: StudyVersion, lessons: Sequence[Lesson]) -> Population | None:
-    """Estimate and store the population, unless the last estimate is recent or no new day has been learned since."""
+def tonights_population(
+    trial: Trial, version: StudyVersion, due: Due, pending: Sequence[PendingUpdate]
+) -> Population | None:
+    """Estimate and store the population. A real trial keeps the last one if it is recent, or no day has ended since."""
     with trial.database.reading() as connection:
         last, now = latest_population(connection, version), trial.clock()
-        new_day = any(lesson.new_day for lesson in lessons)
-        if last and not trial.rehearsal and (now - last.created_at < REUSE_SECONDS or not new_day):
-            return last
-        statistics = _cohort_statistics(connection, version, lessons)
-        if not len(statistics):
-            return last
+        if last and not (trial.rehearsal or due.population_outdated):
+            is_recent = now - last.created_at < REUSE_SECONDS
+            if is_recent or not any(update.plan.has_new_day for update in pending):
+                return last
+        states = _cohort_states(connection, version, pending)
+        if not (len(states) or last):
+            return None
         number = (connection.scalar(select(func.max(populations.c.version))) or 0) + 1
-    numbers = estimate_population(version.sampler, statistics)
+    numbers = learners(version).population(states)
     if not np.isfinite(numbers).all():
         raise StepcueError("the population cannot be estimated; `stepcue audit` will show whose statistics are damaged")
+    population = Population(number, numbers, now, due.erasures)
     with trial.database.writing() as connection:
-        row = {"version": number, "study_version": version.number, "participants": len(statistics), "created_at": now}
-        connection.execute(populations.insert(), row | {"numbers": numbers.tobytes()})
-    return Population(number, numbers, now, 0)
+        stored = {"numbers": numbers.tobytes(), "study_version": version.number, "participants": len(states)}
+        connection.execute(populations.insert(), population._asdict() | stored)
+    return population
 
 
-def _cohort_statistics(connection: Connection, version: StudyVersion, lessons: Sequence[Lesson]) -> Floats:
-    """Tonight's statistics of those who have a lesson, and the latest of all others. Damaged ones are left out."""
-    rows = {lesson.key: lesson.states[-1] for lesson in lessons}
-    if len(rows) < (connection.scalar(select(func.count()).select_from(participants)) or 0):
+def _cohort_states(connection: Connection, version: StudyVersion, pending: Sequence[PendingUpdate]) -> Floats:
+    """Tonight's states of those who are due, and the latest of all others. Damaged and empty ones are left out."""
+    models = learners(version)
+    rows = {update.plan.key: update.states[-1] for update in pending if len(update.states)}
+    if len(pending) < (connection.scalar(select(func.count()).select_from(participants)) or 0):
         stored = select(*posteriors.c["participant", "statistics"]).join(participants, LATEST_POSTERIOR)
         for key, blob in connection.execute(stored.where(posteriors.c.study_version == version.number)):
-            if key not in rows and isinstance(blob, bytes) and len(blob) == version.untaught.nbytes:
+            if key not in rows and isinstance(blob, bytes) and len(blob) == models.untaught.nbytes:
                 rows[key] = np.frombuffer(blob)
-    statistics = np.array([rows[key] for key in sorted(rows)])
-    return statistics.compress(np.isfinite(statistics).all(axis=1) & statistics.any(axis=1), axis=0)
+    states = np.array([rows[key] for key in sorted(rows)]).reshape(len(rows), len(models.untaught))
+    return states.compress(np.isfinite(states).all(axis=1) & models.observed(states), axis=0)

@@ -4,12 +4,13 @@ from dataclasses import dataclass, field
 from datetime import date
 from functools import partial
 
-from service.nightly.due import Horizon, find_due
-from service.nightly.lessons import Lesson, work_out
+from service.nightly.due import Due, find_due
+from service.nightly.learning import PendingUpdate, learn_batch
 from service.nightly.pooling import tonights_population
-from service.nightly.publish import publish, record_failures
+from service.nightly.publish import commits, publish, record_failures
 from service.storage.schema import trials
-from service.trial.batches import Failure, batches, isolating_damage
+from service.trial.batches import Failure, batches, in_threads, isolating_damage, rows_in_a_batch
+from service.trial.learners import learners
 from service.trial.trial import StudyVersion, Trial
 from stepcue.progress import progress
 
@@ -22,9 +23,14 @@ class Update:
     posteriors: int = 0  # that were written
     failures: dict[str, str] = field(default_factory=dict)  # the cause, by participant
 
+    def add(self, other: "Update") -> None:
+        self.participants += other.participants
+        self.posteriors += other.posteriors
+        self.failures |= other.failures
+
 
 def update(trial: Trial, through: date | None = None) -> Update:
-    """Learn every day that is due, up to `through`, and fold in late and corrected outcomes."""
+    """Learn every day that is due, up to `through`, and fold in late, corrected and retracted outcomes."""
     with trial.database.exclusively():
         result = learn(trial, trial.current(), through)
         with trial.database.writing() as connection:
@@ -33,30 +39,32 @@ def update(trial: Trial, through: date | None = None) -> Update:
 
 
 def count_due(trial: Trial, through: date | None = None) -> int:
-    version = trial.current()
-    with trial.database.reading() as connection:
-        return len(find_due(trial, connection, version, Horizon(trial, connection, through)))
+    return len(find_due(trial, trial.current(), through).sizes)
 
 
 def learn(trial: Trial, version: StudyVersion, through: date | None) -> Update:
     """Bring everyone's posterior up to date under a study version. The caller holds the exclusive lock."""
-    with trial.database.reading() as connection:
-        horizon = Horizon(trial, connection, through)
-        due = find_due(trial, connection, version, horizon)
-    result = Update()
-    waiting: list[Lesson] = []  # for the population, which needs them all
-    with progress("Learning", len(due)) as advance:
-        for keys in batches(due):
-            found = isolating_damage(partial(work_out, trial, version, horizon), keys)
-            lessons = [lesson for lesson in found if isinstance(lesson, Lesson)]
-            result.participants += len(lessons)
-            result.failures |= record_failures(trial, [failure for failure in found if isinstance(failure, Failure)])
-            if version.study.policy.pooling:
-                waiting += lessons
-            else:
-                result.posteriors += publish(trial, version, lessons, None)
+    due, result = find_due(trial, version, through), Update()
+    unpublished: list[PendingUpdate] = []
+    with progress("Learning", len(due.sizes)) as advance:
+        parts = batches(due.sizes, rows_in_a_batch(version))
+        for keys, (done, waiting) in in_threads(partial(_update_batch, trial, version, due), parts):
+            result.add(done)
+            unpublished += waiting
             advance(len(keys))
-    if waiting:
+    if unpublished or due.population_outdated:
         with progress("Pooling"):
-            result.posteriors += publish(trial, version, waiting, tonights_population(trial, version, waiting))
+            population = tonights_population(trial, version, due, unpublished)
+            for _, written in in_threads(partial(publish, trial, version, population), commits(unpublished)):
+                result.posteriors += written
     return result
+
+
+def _update_batch(trial: Trial, version: StudyVersion, due: Due, keys: list[int]) -> tuple[Update, list[PendingUpdate]]:
+    """What was done, and what cannot be published yet since the population needs everyone's first."""
+    found = isolating_damage(partial(learn_batch, trial, version, due.through), keys)
+    pending = [update for part in found if not isinstance(part, Failure) for update in part]
+    failures = record_failures(trial, [part for part in found if isinstance(part, Failure)])
+    if learners(version).pools:
+        return Update(len(pending), 0, failures), pending
+    return Update(len(pending), sum(publish(trial, version, None, part) for part in commits(pending)), failures), []

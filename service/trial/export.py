@@ -1,87 +1,148 @@
 """The trial table, written a batch of participants at a time."""
 
 from collections.abc import Iterator
+from datetime import date
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
-from pydantic_core import from_json
-from sqlalchemy import and_, select
+from sqlalchemy import Integer, Select, case, cast, func, select
 
 from policy import Study
-from service.storage.schema import decisions, deliveries, participants
+from service.storage.columns import NULL, Array, Columns, read_columns
+from service.storage.schema import decisions, participants
 from service.storage.statements import among
-from service.trial.batches import batches
-from service.trial.log import LATEST_DELIVERY, Point, read_points
-from service.trial.points import reason_for
+from service.trial.batches import Failure, batches, in_threads, isolating_damage, rows_in_a_batch
+from service.trial.decoding import decode, encoded_columns, histories_of, inputs_of, refuse_damage
+from service.trial.log import CANCELLED, LATEST_DELIVERY, LATEST_OUTCOME, REPLACED_ACTION, STANDS
 from service.trial.trial import Trial
 from stepcue.errors import StepcueError
 from stepcue.progress import progress
 from stepcue.tables import write_table
 
+_UNIX_EPOCH = date(1970, 1, 1).toordinal()
+
+
+class _Cohort(NamedTuple):
+    """Everyone, in order of key."""
+
+    keys: Array
+    ids: pa.Array
+    arms: pa.Array
+
 
 def export(trial: Trial, path: str | Path) -> int:
     """Write a row for each decision point, in order of enrolment and time. Returns the number of rows."""
-    study = trial.current().study
-    inputs = [(name, pa.float64() if spec.range else pa.string()) for name, spec in study.inputs.items()]
-    schema = pa.schema(
-        [
-            ("participant", pa.string()),
-            ("day", pa.int32()),
-            ("slot", pa.int32()),
-            ("available", pa.int8()),
-            ("probability", pa.float64()),
-            ("action", pa.int8()),
-            ("outcome", pa.float64()),
-            *inputs,
-            ("date", pa.date32()),
-            ("reason", pa.string()),
-            ("delivered", pa.int8()),  # empty where the action is 0
-            ("dosage", pa.int32()),
-            ("study_version", pa.int32()),
-            ("posterior_version", pa.int32()),
-        ]
-    )
-    return write_table(path, schema, _batches(trial, study, schema))
-
-
-def _batches(trial: Trial, study: Study, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    version = trial.current()
     with trial.database.reading() as connection:
-        everyone = connection.execute(select(*participants.c["key", "id", "revision"]).order_by("key")).all()
-    ids = {key: id for key, id, _ in everyone}
-    spoken_of = select(*decisions.c["participant", "revision"], LATEST_DELIVERY).join(
-        deliveries, and_(*(deliveries.c[name] == decisions.c[name] for name in ("participant", "date", "slot")))
-    )
-    with progress("Exporting", len(ids)) as advance:
-        for keys in batches((key, revision) for key, _, revision in everyone):
-            with trial.database.reading() as connection:
-                points = read_points(connection, keys)
-                told = connection.execute(spoken_of.where(among(deliveries.c.participant, keys)))
-                unseen = {(row[0], row[1]) for row in told if row[2] is False}
-            if points:
-                columns = _columns(study, ids, points, unseen)
-                yield pa.record_batch([columns[name] for name in schema.names], schema=schema)
-            advance(len(keys))
+        everyone = connection.execute(select(*participants.c["key", "id", "arm", "revision"]).order_by("key")).all()
+    ids = {row.key: row.id for row in everyone}
+    cohort = _Cohort(np.array(list(ids), int), _texts(ids.values()), _texts(row.arm for row in everyone))
+    read = partial(_read, trial, version.study, _query(version.study), version.number, cohort)
+    parts = batches(((row.key, row.revision) for row in everyone), rows_in_a_batch(version))
+
+    def tables() -> Iterator[pa.RecordBatch]:
+        with progress("Exporting", len(ids)) as advance:
+            for keys, found in in_threads(partial(isolating_damage, read), parts):
+                for table in found:
+                    if isinstance(table, Failure):
+                        raise StepcueError(f"participant {ids[table.key]} cannot be exported: {table.cause}")
+                    yield table
+                advance(len(keys))
+
+    return write_table(path, read([]).schema, tables())
 
 
-def _columns(study: Study, ids: dict[int, str], points: list[Point], unseen: set[tuple[int, int]]) -> dict[str, Any]:
-    columns: dict[str, Any] = dict(zip(Point._fields, zip(*points, strict=True), strict=True))
+def _query(study: Study) -> Select[Any]:
+    sent = decisions.c.action > 0
+    return select(
+        *decisions.c["participant", "date", "component", "slot", "fallback", "day", "available", "capped", "dosage"],
+        *decisions.c["probability", "action", "study_version", "posterior_version"],
+        *encoded_columns(study),
+        LATEST_OUTCOME.label("outcome"),
+        case((sent, func.coalesce(cast(LATEST_DELIVERY, Integer), 1))).label("delivered"),
+        case((sent, cast(CANCELLED, Integer))).label("cancelled"),
+        REPLACED_ACTION.label("replaced_action"),
+    ).where(STANDS)
+
+
+def _read(trial: Trial, study: Study, query: Select[Any], number: int, cohort: _Cohort, keys: list[int]) -> Any:
+    """These participants' rows, but for those of a component that an amendment has added since the export began."""
+    with trial.database.reading() as connection:
+        known = (decisions.c.study_version <= number) | (decisions.c.component < len(study.names))
+        points = read_columns(connection, query.where(among(decisions.c.participant, keys), known))
+    slots = np.array([component.slots_per_day for component in study.components.values()])
+    points.time_of_day = (points.slot - 0.5) / slots[points.component]
+    points = points.sorted_by("participant", "date", "time_of_day", "component")
+    decode(study, points)
+    refuse_damage(study, points, points.damaged, "the stored context of {} is damaged")
+    return pa.record_batch(_columns(study, cohort, points))
+
+
+def _columns(study: Study, cohort: _Cohort, points: Columns) -> dict[str, pa.Array]:
+    """In the table's order. A study has only those of the parts that it uses."""
+    owner = np.searchsorted(cohort.keys, points.participant)
+    columns = {"participant": cohort.ids.take(owner)}
+    if study.arms:
+        columns["arm"] = cohort.arms.take(owner)
+    if len(study.names) > 1:
+        columns["component"] = _named(study.names, points.component)
     columns |= {
-        "participant": [ids[key] for key in columns["participant"]],
-        "available": list(map(int, columns["available"])),
-        "reason": list(map(reason_for, columns["available"], columns["fallback"])),
-        "delivered": [int((p.participant, p.revision) not in unseen) if p.action else None for p in points],
+        "day": _whole(points.day, np.int32),
+        "slot": _whole(points.slot, np.int32),
+        "available": _whole(points.available, np.int8),
+        "probability": _real(points.probability),
+        "action": _whole(points.action, np.int8),
+        **_option_columns(study, points),
+        "outcome": _real(points.outcome),
     }
-    contexts = [_context(ids, point) for point in points]
-    for name, spec in study.inputs.items():
-        values = [context.get(name) for context in contexts]
-        columns[name] = [None if value in spec.missing else value for value in values] if spec.missing else values
+    for (name, spec), values in zip(study.inputs.items(), inputs_of(study, points).T, strict=True):
+        columns[name] = _named(spec.levels, np.nan_to_num(values, nan=NULL)) if spec.levels else _real(values)
+    columns |= dict(zip(study.history, map(_real, histories_of(study, points).T), strict=True))
+    reason = np.select([points.capped, points.fallback, points.available], [0, 1, 2], 3)
+    taken = {name.lower() for name in columns}
+    for name, column in {
+        "date": _whole(points.date - _UNIX_EPOCH, np.int32, nullable=False).cast(pa.date32()),
+        "reason": _named(["capped", "fallback", "randomized", "unavailable"], reason),
+        "delivered": _whole(points.delivered, np.int8),
+        "dosage": _whole(points.dosage, np.int32),
+        "study_version": _whole(points.study_version, np.int32),
+        "posterior_version": _whole(points.posterior_version, np.int32),
+        "cancelled": _whole(points.cancelled, np.int8),
+        "replaced_action": _whole(points.replaced_action, np.int8),
+    }.items():
+        columns[f"_{name}" if name in taken else name] = column  # an input keeps its name, and none starts like this
     return columns
 
 
-def _context(ids: dict[int, str], point: Point) -> dict[str, Any]:
-    try:
-        return dict(from_json(point.context))
-    except (ValueError, TypeError):
-        where = f"participant {ids[point.participant]}, {point.date}, slot {point.slot}"
-        raise StepcueError(f"{where}: the stored context is damaged") from None
+def _option_columns(study: Study, points: Columns) -> dict[str, pa.Array]:
+    """Components may share an option's name, and then share its column."""
+    names = list(dict.fromkeys(option for component in study.components.values() for option in component.options))
+    if not names:
+        return {}
+    chosen, chances = np.full(len(points), NULL), np.full((len(names), len(points)), np.nan)
+    for index, component in enumerate(study.components.values()):
+        own = points.component == index
+        for action, option in enumerate(component.options, start=1):
+            chosen[own & (points.action == action)] = names.index(option)
+            chances[names.index(option), own] = points.chances[own, action - 1]
+    probabilities = {f"probability_{name}": _real(values) for name, values in zip(names, chances, strict=True)}
+    return {"option": _named(names, chosen), **probabilities}
+
+
+def _whole(values: Array, dtype: type, nullable: bool = True) -> pa.Array:
+    return pa.array(values.astype(dtype), mask=values == NULL if nullable else None)
+
+
+def _real(values: Array) -> pa.Array:
+    return pa.array(values, mask=np.isnan(values))
+
+
+def _texts(values: Any) -> pa.Array:
+    return pa.array(list(values), pa.string())
+
+
+def _named(names: Any, indexes: Array) -> pa.Array:
+    return _texts(names).take(_whole(indexes, np.int32))

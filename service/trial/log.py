@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from datetime import date
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Date, FromClause, ScalarSelect, Table, bindparam, exists, false, func, select
+from sqlalchemy import Connection, Date, FromClause, ScalarSelect, Table, bindparam, case, exists, false, func, select
 
 from service.storage.schema import decisions, deliveries, outcomes
 from service.storage.statements import among
@@ -52,6 +52,9 @@ STANDS = ~exists().where(*_same_point(_report), _report.c.fallback > decisions.c
 LATEST_OUTCOME = _latest(outcomes, "value")
 LATEST_DELIVERY = _latest(deliveries, "delivered", deliveries.c.revision > decisions.c.revision)
 CANCELLED = func.coalesce(_latest(deliveries, "cancelled", deliveries.c.revision > decisions.c.revision), false())
+_live = decisions.alias("live")
+_live_action = select(_live.c.action).where(*_same_point(_live), ~_live.c.fallback).correlate(decisions)
+REPLACED_ACTION = case((decisions.c.fallback, _live_action.scalar_subquery()))
 AT_POINT = [decisions.c[name] == bindparam(name, type_=Date if name == "date" else None) for name in _POINT]
 
 _POINTS = select(*decisions.c[Point._fields[:-2]], LATEST_OUTCOME).order_by(*decisions.primary_key)

@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
 
-from policy import revise_study, write_study
+from policy import parse_study, revise_study, write_study
 from service.audit.audit import audit
 from service.nightly import amend as amending
 from service.nightly.amend import amend
 from stepcue.errors import StepcueError
-from tests import plain
+from tests import plain, plain_design
+from tests.policy.designs import TWO_NUDGES, two_nudges
 
 CHANGES = {
     "inputs": {"mood": {"range": [1, 5]}},
@@ -58,6 +59,56 @@ def test_what_would_change_the_meaning_of_the_log_is_refused(api, study):
         with pytest.raises(StepcueError, match=cause):
             amend(api.trial, changed)
     assert api.sql("SELECT version FROM studies") == [(1,)]
+
+
+@pytest.mark.parametrize("backend", ["sqlite"])
+def test_components_options_arms_and_histories_keep_their_meaning(start):
+    api = start(two_nudges())
+    for old, new, cause in [
+        ("diary", "journal", "components must begin with walk, diary"),
+        ('"standard", "new"', '"new", "standard"', "components.diary.options cannot change"),
+        ("slots_per_day = 2", "slots_per_day = 3", "components.diary.slots_per_day cannot change"),
+        ('transform = "log" }\nprior', 'kind = "count" }\nprior', "outcome.kind cannot change"),
+        ("share = 2", "share = 3", "arms cannot change from adaptive with share 2"),
+        ("window = 6", "window = 7", "history.sending cannot change"),
+        ("sending", "rate", "history.sending cannot be removed"),
+    ]:
+        with pytest.raises(StepcueError, match=cause):
+            amend(api.trial, parse_study(TWO_NUDGES.replace(old, new)))
+    reworded = TWO_NUDGES.replace("window = 6", 'window = 6, label = "Rate"').replace("= 0.5 }", "= 0.4 }")
+    assert amend(api.trial, parse_study(reworded)).study_version == 2
+
+
+def test_a_plain_trial_gains_a_component_a_history_a_cap_a_cost_and_the_long_run(start, study):
+    keys = study.model_dump(mode="json", exclude_defaults=True)
+    keys["history"] = {"burden": {"of": "sent", "decay": 0.9}}
+    keys["features"]["burden"] = {"input": "burden", "mean": 2}
+    main = keys["components"]["main"]
+    main["prior"]["baseline"]["burden"] = {"mean": 0, "variance": 0.1}
+    main["policy"] |= {"pooling": "full", "cap": {"per_day": 1}, "cost": {"intercept": 0.3}}
+    main["policy"]["long_run"] = {"feature": "burden", "discount": 0.9}
+    keys["components"]["diary"] = {**main, "slots_per_day": 1, "policy": {"noise_variance": 1, "clip": [0.2, 0.9]}}
+    amended, rng = type(study).model_validate(keys), np.random.default_rng(3)
+
+    api = start(study)
+    for id in "ab":
+        api.enrol(id)
+    api.play({id: plain.random_rows(rng, 2) for id in "ab"})
+    amend(api.trial, amended)
+    before = api.export()
+    assert before.burden.isna().all() and (before.component == "main").all()
+    rows = before.query("available == 1").dropna(subset="outcome").to_dict("records")
+    log = before.query("participant == 'a'").to_dict("records")
+    for name, taught in {"main": rows, "diary": []}.items():
+        view = amended.focus(name)
+        observations = [plain_design.observation(view, row, row["probability"]) for row in taught]
+        belief = plain_design.conditioned(view, plain_design.prior(view), observations)
+        point = {"day": 2, "slot": 1, **plain_design.histories(view, log, 2, 1)}
+        expected = plain_design.chances(view, belief, point).sum()
+        assert api.decide("a", 2, component=name)["probability"] == pytest.approx(expected, abs=1e-9)
+        api.outcome("a", 2, component=name)
+    api.update(2)
+    assert audit(api.trial).differences == []
 
 
 def test_an_amendment_cut_short_leaves_the_old_version_in_force(api, study, monkeypatch):

@@ -66,6 +66,30 @@ def test_after_an_erasure_the_others_are_still_checked_against_the_stored_popula
     assert {difference.participant for difference in audit(api.trial).differences} == {"b", "c"}
 
 
+@pytest.mark.parametrize("pooling", [True, "full"])
+def test_an_erased_participant_leaves_the_population_though_nobody_brings_news(start, study, pooling):
+    api = start(study := revise_study(study, policy={"pooling": pooling}), rehearsal=False)
+    for id, value in {"a": 10, "b": 200, "c": 9000}.items():
+        api.enrol(id, end=0)
+        api.decide(id)
+        api.outcome(id, value=value)
+    api.set_clock(1)
+    api.update()
+    api.call("DELETE", "/v1/participants/c")
+    assert api.update()["posteriors"] == 2
+    sampler, population, statistics = from_the_export(api, study)
+    expected = pooled_posteriors(sampler, population, statistics[:2])
+    np.testing.assert_allclose([latest(api, id) for id in "ab"], expected, rtol=0, atol=1e-10)
+    assert api.update()["posteriors"] == 0
+    assert audit(api.trial).differences == []
+
+    for id in "ab":
+        api.call("DELETE", f"/v1/participants/{id}")
+    api.update()
+    api.enrol("new", start=1)
+    np.testing.assert_allclose(latest(api, "new")[sampler.means], sampler.prior[sampler.means], rtol=0, atol=1e-10)
+
+
 def test_a_real_trial_estimates_the_population_once_for_each_night_that_falls(start, pooled):
     api = start(pooled, rehearsal=False)
     for id, zone in {"a": "Asia/Kolkata", "b": "Asia/Karachi", "c": "UTC"}.items():
@@ -73,7 +97,7 @@ def test_a_real_trial_estimates_the_population_once_for_each_night_that_falls(st
         api.decide(id)
         api.outcome(id)
     api.update()
-    assert (latest(api, "a") == api.trial.current().sampler.prior).all()  # there is nothing to pool yet
+    assert (latest(api, "a") == api.trial.current().component().prior).all()  # there is nothing to pool yet
     estimates = "SELECT participants FROM populations ORDER BY version"
     for hour, expected in (21.5, [1]), (22, [1]), (27, [1, 3]):
         api.set_clock(0, hour)

@@ -6,7 +6,7 @@ import pytest
 
 from policy import revise_study
 from service.audit.audit import audit
-from service.nightly import lessons, schedule
+from service.nightly import learning, schedule
 from service.nightly.due import learnable_date
 from service.nightly.update import update
 from tests import plain
@@ -102,15 +102,15 @@ def test_late_shuffled_and_corrected_outcomes_give_the_same_posterior(start, stu
         late.update(min(night, 17))
     for id in people:
         np.testing.assert_allclose(latest(late, id), latest(punctual, id), rtol=0, atol=1e-11)
-        assert np.abs(latest(late, id) - late.trial.current().sampler.prior).max() > 0.05
+        assert np.abs(latest(late, id) - late.trial.current().component().prior).max() > 0.05
     assert audit(late.trial).differences == []
 
 
 @pytest.mark.parametrize("backend", ["sqlite"])
 def test_outcomes_that_are_always_late_cost_no_more_as_the_study_goes_on(api, monkeypatch):
     api.enrol()
-    read, spans = lessons.read_points, []
-    monkeypatch.setattr(lessons, "read_points", lambda *span: spans.append(points := read(*span)) or points)
+    read, spans = learning.read_columns, []
+    monkeypatch.setattr(learning, "read_columns", lambda *span: spans.append(points := read(*span)) or points)
     for day in range(50):
         api.decide(day=day)
         if day >= 2:
@@ -124,7 +124,37 @@ def test_a_decision_without_an_outcome_teaches_nothing(api):
     api.enrol()
     api.decide()
     api.update(0)
-    assert (latest(api) == api.trial.current().sampler.prior).all()
+    assert (latest(api) == api.trial.current().component().prior).all()
+
+
+def test_a_retracted_outcome_is_unlearned(api):
+    api.enrol()
+    api.decide()
+    api.outcome()
+    api.update(1)
+    assert (latest(api) != (prior := api.trial.current().component().prior)).any()
+    api.retract()
+    api.update(1)
+    assert (latest(api) == prior).all()
+    assert api.export().outcome.isna().all()
+    assert audit(api.trial).differences == []
+
+
+@pytest.mark.parametrize("policy", [{"gamma": 0.97}, {"pooling": True}], ids=["drifting", "pooled"])
+def test_many_batches_in_threads_give_what_one_gives(start, study, new_database, monkeypatch, policy):
+    study, rng = revise_study(study, policy=policy), np.random.default_rng(9)
+    people = {id: plain.random_rows(rng, 2, slots=2) for id in "abcde"}
+    whole, parted = start(study), start(study, url=new_database())
+    parted.trial.secret = whole.trial.secret
+    for api in (whole, parted):
+        for id in people:
+            api.enrol(id)
+        api.play(people)
+        monkeypatch.setattr("service.trial.batches.BATCH_PARTICIPANTS", 1)
+        monkeypatch.setattr("service.nightly.publish.PER_COMMIT", 2)
+    assert whole.export().equals(parted.export())
+    assert all((latest(whole, id) == latest(parted, id)).all() for id in people)
+    assert (found := audit(parted.trial)).differences == [] and found.participants == 5
 
 
 def test_running_it_twice_or_at_once_changes_nothing(start):
@@ -147,14 +177,14 @@ def test_what_happens_between_reading_and_publishing_is_not_lost(api, monkeypatc
         api.decide(id)
 
     def meanwhile(*arguments):
-        found = lessons.work_out(*arguments)
+        found = learning.learn_batch(*arguments)
         api.outcome("ann")
         api.decide("bob", day=1)
         api.call("DELETE", "/v1/participants/gone")
         return found
 
     with monkeypatch.context() as patch:
-        patch.setattr("service.nightly.update.work_out", meanwhile)
+        patch.setattr("service.nightly.update.learn_batch", meanwhile)
         assert update(api.trial, on(0)).posteriors == 2
     assert api.update(0)["posteriors"] == 1
     assert (latest(api, "ann") != latest(api, "bob")).any()

@@ -1,0 +1,116 @@
+"""From the log to what each participant of a batch has learned. Nothing is written here."""
+
+from collections import defaultdict
+from datetime import date
+from typing import Any, NamedTuple
+
+import numpy as np
+from sqlalchemy import ColumnElement, Connection, select
+
+from policy import Study
+from policy.algorithm import Floats
+from service.nightly import activity
+from service.nightly.plans import Plan, make_plans
+from service.storage.columns import NULL, Columns, read_columns
+from service.storage.schema import decisions
+from service.storage.statements import among
+from service.trial.batches import Damaged
+from service.trial.decoding import decode, encoded_columns, float_rows, inputs_of, outcome_out_of_range, refuse_damage
+from service.trial.learners import Learners, learners
+from service.trial.log import LATEST_OUTCOME, STANDS
+from service.trial.trial import StudyVersion, Trial
+
+_POINTS = select(
+    *decisions.c["participant", "date", "component", "slot", "fallback", "day", "available", "capped"],
+    *decisions.c["probability", "action", "study_version"],
+    LATEST_OUTCOME.label("outcome"),
+).where(STANDS)
+
+
+class PendingUpdate(NamedTuple):
+    """One participant's part in an update, ready to publish."""
+
+    plan: Plan
+    states: Floats  # a row for each of the plan's ends
+    week: Any  # their row of `activity`
+
+
+def learn_batch(
+    trial: Trial, version: StudyVersion, through: ColumnElement[date], keys: list[int]
+) -> list[PendingUpdate]:
+    """Go by the log as it is at one moment."""
+    with trial.database.reading() as connection:
+        if not (plans := make_plans(connection, version, through, keys)):
+            return []
+        points = _read_points(connection, version.study, plans)
+        spans = [(plan.key, plan.calendar, plan.after, plan.through) for plan in plans]
+        weeks = activity.summarize_weeks(connection, trial, version, spans, _for_activity(version.study, points))
+    states = _advance(learners(version), plans, points)
+    return [
+        PendingUpdate(plan, own[: len(plan.ends)], week) for plan, own, week in zip(plans, states, weeks, strict=True)
+    ]
+
+
+def _read_points(connection: Connection, study: Study, plans: list[Plan]) -> Columns:
+    """Each plan's decision points after its base, in order of time. `owner` is the index of the plan."""
+    by_first_date = defaultdict(list)
+    for plan in plans:
+        by_first_date[plan.after].append(plan)
+    parts = []
+    for after, group in by_first_date.items():
+        query = _POINTS.add_columns(*encoded_columns(study)).where(
+            among(decisions.c.participant, [plan.key for plan in group]),
+            decisions.c.date > (after or date.min),
+            decisions.c.date <= max(plan.through for plan in group),
+        )
+        parts.append(read_columns(connection, query))
+    points = Columns.joined(parts)
+    points.owner = np.searchsorted([plan.key for plan in plans], points.participant)
+    through = np.array([plan.through.toordinal() for plan in plans])
+    points = points[points.date <= through[points.owner]].sorted_by("owner", "date", "component", "slot")
+
+    decode(study, points)
+    refuse_damage(study, points, points.damaged, "the context of {} is not valid")
+    out_of_range = outcome_out_of_range(study, points.component, points.outcome)
+    refuse_damage(study, points, out_of_range, "the outcome of {} is out of range")
+    return points
+
+
+def _advance(models: Learners, plans: list[Plan], points: Columns) -> Floats:
+    """The states at the plans' ends, of shape (plans, most ends, state). Each goes on from the one before."""
+    untaught = models.untaught.tobytes()
+    state, whole = float_rows([plan.base.state if plan.base else untaught for plan in plans], len(models.untaught))
+    if not whole.all():
+        raise Damaged("a posterior has the wrong size")
+    first_day = np.array([plan.base.last_day + 1 if plan.base else 0 for plan in plans])
+    untaken = points.available & (points.day != NULL) & ~np.isnan(points.outcome)
+
+    states = np.empty((len(plans), max(len(plan.ends) for plan in plans), len(models.untaught)))
+    for step in range(states.shape[1]):
+        # A plan with no more ends stands still.
+        ends = [plan.ends[step] if step < len(plan.ends) else None for plan in plans]
+        last_date = np.array([end.last_date.toordinal() if end else 0 for end in ends])
+        last_day = np.array([end.last_day if end else day - 1 for end, day in zip(ends, first_day, strict=True)])
+        taken = untaken & (points.date <= last_date[points.owner])
+        states[:, step] = state = models.advance(state, first_day, last_day, points[taken])
+        first_day, untaken = last_day + 1, untaken & ~taken
+    if not np.isfinite(states).all():
+        raise Damaged("the posterior is not finite")
+    return states
+
+
+def _for_activity(study: Study, points: Columns) -> activity.Points:
+    return activity.Points(
+        owner=points.owner,
+        date=points.date,
+        component=points.component,
+        slot=points.slot,
+        study_version=points.study_version,
+        available=points.available,
+        capped=points.capped,
+        fallback=points.fallback,
+        sent=points.action > 0,
+        probability=points.probability,
+        outcome=points.outcome,
+        inputs=inputs_of(study, points),
+    )
