@@ -4,14 +4,12 @@ import hmac
 import threading
 import time
 from dataclasses import dataclass
-from typing import Literal
 
 from flask import current_app
 
 from service.trial.trial import Trial
 
 REMEMBERED = 10_000
-Scope = Literal["enrol", "decide", "outcomes", "metrics"]
 
 
 class RateLimit:

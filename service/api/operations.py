@@ -25,7 +25,7 @@ def run_update(call: Call) -> Reply:
         return 200, update_aside(call.trial, call.body.through)
 
 
-@route("GET", "/v1/study", access="token", replies={200: ServedStudy})
+@route("GET", "/v1/study", access="token", scope="decide", replies={200: ServedStudy})
 def show_study(call: Call) -> Reply:
     """Show the study in force"""
     version = call.trial.current()
@@ -45,7 +45,7 @@ def check_ready(call: Call) -> Reply:
     return 200, {"status": "ok"}
 
 
-@route("GET", "/metrics", access="admin", replies={200: None})
+@route("GET", "/metrics", access="admin", scope="metrics", replies={200: None})
 def show_metrics(call: Call) -> Response:
     """Prometheus metrics, summed over this server's workers"""
     return Response(render_metrics(call.trial), content_type=CONTENT_TYPE_LATEST)

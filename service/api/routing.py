@@ -14,11 +14,12 @@ from gunicorn.http.errors import ParseException
 from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import RequestEntityTooLarge, RequestTimeout, TooManyRequests, Unauthorized
 
-from service.api.access import Scope, Service
+from service.api.access import Service
 from service.api.models import Model, ParticipantPath, PointPath, StudyModel, model_for
 from service.trial.participants import Participant, find_participant, hash_token, not_enrolled, token_owner
 from service.trial.points import stored_decisions
 from service.trial.refusals import Forbidden, Refusal
+from service.trial.tokens import NamedToken, Scope, find_token
 from service.trial.trial import StudyVersion
 
 MAX_BODY_BYTES = 1 << 20
@@ -66,6 +67,7 @@ class Call:
         self.service, self.trial, self._route = service, service.trial, route
         self._version: StudyVersion | None = None
         self.caller: str | None = None  # the id of the participant whose token it bears
+        self.who = "admin"  # the caller, as the log of events names them
         token = self.token = "" if route.access == "open" else _bearer_token(environ)
         name = arguments.pop("component", None)
         self.path: Any = (model := route.path) and model.model_validate(arguments)
@@ -81,15 +83,13 @@ class Call:
             body = model_for(route.body, self.version, self.component)
             self.body: Any = body.model_validate_json(_read_body(environ) or b"{}")
 
-    @property
-    def who(self) -> str:
-        """The caller as the log of events names them."""
-        return "phone" if self.caller else "admin"
-
     def _authorize(self, route: Route, token: str) -> None:
         found = find_participant(self.trial, self.path.id) if route.access == "own" else None
         if found and hmac.compare_digest(found.token_hash, hash_token(token)):
-            self.caller = found.id
+            self.caller, self.who = found.id, "phone"
+        elif named := find_token(self.trial, token):
+            _check_scope(named, route)
+            self.who = named.name
         elif not self.service.is_admin(token):
             if (owner := token_owner(self.trial, token)) is None:
                 raise _unauthorized("the token is not valid")
@@ -97,7 +97,7 @@ class Call:
                 raise Forbidden(
                     "this needs the admin token" if route.access == "admin" else "the token is another participant's"
                 )
-            self.caller = owner
+            self.caller, self.who = owner, "phone"
         if route.access == "own":
             if found is None:
                 raise not_enrolled(self.path.id)
@@ -115,6 +115,13 @@ class Call:
             own = self._route.access == "own"
             self._version = self.trial.version(self.participant.study_version) if own else self.trial.current()
         return self._version
+
+
+def _check_scope(token: NamedToken, route: Route) -> None:
+    if token.revoked_at is not None:
+        raise _unauthorized("the token has been revoked")
+    if route.scope not in token.scopes:
+        raise Forbidden(f"this needs the admin token{f', or one with the scope {route.scope}' if route.scope else ''}")
 
 
 def _bearer_token(environ: WSGIEnvironment) -> str:

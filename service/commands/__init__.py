@@ -10,6 +10,7 @@ SECTIONS = {
         "staff": "Manage the dashboard's accounts.",
         "audit": "Recompute every decision from the log.",
         "amend": "Change the study in mid-trial.",
+        "token": "Manage the tokens of a study's own backend.",
         "backup": "Copy a live SQLite database.",
         "export": "Write the trial table.",
     },

@@ -29,7 +29,8 @@ def contents():
 
 @pytest.mark.parametrize("name", MODULES)
 def test_every_file_that_a_command_names_is_guarded(name):
-    for parameter in main.get_command(None, name).params:
+    command = main.get_command(None, name)
+    for parameter in (p for each in (command, *getattr(command, "commands", {}).values()) for p in each.params):
         assert isinstance(parameter.type, NamedFile) or not isinstance(parameter.type, click.Path | click.File)
 
 
