@@ -16,6 +16,10 @@ class Place(NamedTuple):
     folder: Path
     postgres: Postgres | None
 
+    def another(self) -> str:
+        """The URL of another empty database in the same place."""
+        return self.postgres.new_database() if self.postgres else f"sqlite:///{tempfile.mkdtemp(dir=self.folder)}/db"
+
 
 @contextmanager
 def empty_database(backend: str) -> Iterator[Place]:

@@ -66,6 +66,10 @@ def test_a_repeated_enrolment_gives_the_phones_token_only_to_whoever_enrolled(ap
 
 @pytest.mark.parametrize("backend", ["sqlite"])
 def test_a_mistaken_name_or_scope_makes_no_token(api, cli):
-    for name, scope, cause in (("admin", "decide", "cannot name"), ("a b", "decide", "cannot name"), ("a", "erase", "scopes")):
+    for name, scope, cause in (
+        ("admin", "decide", "cannot name"),
+        ("a b", "decide", "cannot name"),
+        ("a", "erase", "scopes"),
+    ):
         assert cause in cli("token", "add", name, "--scope", scope, fails=True)
     assert "none yet" in cli("token", "revoke", "a", fails=True)
