@@ -30,7 +30,7 @@ def on(day: int) -> date:
 def build_cohort(url: str, size: int, days: int, unlearned: int = 0, study: Study | None = None) -> None:
     """A rehearsal with participants `p1`, `p2`, ..., whose tokens are `token1`, `token2`, ...
 
-    Each has five decisions a day, nine in ten with an outcome. The last `unlearned` days await their update.
+    Each has a decision at every slot, nine in ten with an outcome. The last `unlearned` days await their update.
     """
     with start_trial(url, study, rehearsal=True) as trial:
         _play(trial, days, unlearned)
@@ -57,17 +57,23 @@ def build_cohort(url: str, size: int, days: int, unlearned: int = 0, study: Stud
 
 def _play(trial: Trial, days: int, unlearned: int) -> None:
     rng, ids = np.random.default_rng(0), [f"p{key}" for key in range(1, ORIGINALS + 1)]
+    study = trial.current().study
+
+    def amount(least: float, most: float) -> float:
+        return float(round(rng.uniform(least, min(most, least + 2000))))
+
     for id in ids:
         enrol(trial, By("admin"), "admin", id, "UTC", START)
     for day in range(days):
         seen = []
         for id in ids:
-            for slot in range(1, 6):
-                steps = rng.integers(2000, size=4).astype(float).tolist()
-                context = dict(zip(("steps_prev_30min", "steps_yesterday", "steps_sd_7d"), steps, strict=False))
-                context |= {"location": ["home", "work", "other"][rng.integers(3)], "temperature": 12.5}
+            for slot in range(1, study.slots_per_day + 1):
+                context = {
+                    name: spec.levels[rng.integers(len(spec.levels))] if spec.levels else amount(*spec.range)
+                    for name, spec in study.inputs.items()
+                }
                 decide(trial, participant := get_participant(trial, id), on(day), slot, rng.random() < 0.8, context)
-                seen += [Outcome(participant, on(day), slot, steps[3])] * (rng.random() < 0.9)
+                seen += [Outcome(participant, on(day), slot, amount(*study.outcome.range))] * (rng.random() < 0.9)
         record_outcomes(trial, seen)
         if day < days - unlearned:
             update(trial, on(day))

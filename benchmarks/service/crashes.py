@@ -1,8 +1,8 @@
 """What survives kill -9, a PostgreSQL restart and a full disk, under load.
 
-Six phones decide, report fallbacks, and send outcomes on time, late and corrected. Afterwards the export must equal,
-row for row, what they were told, and the audit must pass. kill -9 leaves the kernel's cache alone, so this does not
-test a power cut.
+Six phones decide, report fallbacks, and send outcomes on time, late and corrected. A backend sends batches, and races
+them for the same points. Afterwards the export must equal, row for row, what all were told, and the audit must pass.
+kill -9 leaves the kernel's cache alone, so this does not test a power cut.
 """
 
 import itertools
@@ -46,6 +46,8 @@ def ordeals() -> None:
                 ),
                 "Requests cut off": result["cut_off"],
                 "Decisions": f"{result['decisions']:,}",
+                "In batches": f"{result['in_batches']:,}",
+                "Asked both ways at once": f"{result['raced']:,}",
                 "Outcomes": f"{result['outcomes']:,}",
                 "Lost or changed": result["wrong"]["decisions"] + result["wrong"]["outcomes"],
                 "Audit differences": result["wrong"]["audit"],

@@ -136,6 +136,8 @@ class Ordeal:
             "outages": self.outages,
             "decisions": len(phones.decisions),
             "outcomes": len(phones.outcomes),
+            "in_batches": phones.batched,
+            "raced": phones.raced,
             "cut_off": len(phones.broken),
             "posteriors": audited.posteriors,
             "wrong": {

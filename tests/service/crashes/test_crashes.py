@@ -11,6 +11,7 @@ NOTHING = {"decisions": 0, "outcomes": 0, "replies": 0, "updates": 0, "audit": 0
 def assert_unharmed(result, outages):
     assert result["wrong"] == NOTHING
     assert min(result["decisions"], result["outcomes"], result["posteriors"]) > 50
+    assert min(result["in_batches"], result["raced"]) > 5
     assert [(outage["refused"] >= 60, outage["without_retry_after"]) for outage in result["outages"]] == [
         (True, 0)
     ] * outages

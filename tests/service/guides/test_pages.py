@@ -11,6 +11,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from tests import printed
 from tests.service.servers import Server
 
 ROOT = Path(__file__).parents[3]
@@ -42,6 +43,15 @@ def run(script, server):
     return done.stdout
 
 
+def follow(page, server):
+    """Run a page's shell examples in one shell, and check what it says that each prints."""
+    shell = [(code, shown) for language, code, shown in printed.examples(ROOT / page) if language == "sh"]
+    output = run("printf '\\0'\n".join(code for code, _ in shell), server)
+    for (_, shown), own in zip(shell, output.split("\0"), strict=True):
+        printed.check_printed(shown, own)
+    return output
+
+
 def replies(script, server):
     return [json.loads(line) for line in run(script, server).splitlines()]
 
@@ -52,10 +62,10 @@ def test_the_readme_and_then_the_operators_page(server):
     enrolled, decision, outcome = replies(first_request, server)
     assert (enrolled["state"], decision["reason"], outcome) == ("active", "randomized", {"value": 412})
 
-    printed = run("".join(examples(f"docs/{page}.md") for page in ("monitoring", "records", "operating")), server)
-    assert "GREEN: All checks pass." in printed
-    assert "Version 2 is in force" in printed
-    assert printed.count("Checked 1 decision, 1 outcome") == 2
+    output = "".join(follow(f"docs/{page}.md", server) for page in ("monitoring", "records", "operating"))
+    assert "GREEN: All checks pass." in output
+    assert "Version 2 is in force" in output
+    assert output.count("Checked 1 decision, 1 outcome") == 2
     exported = pd.read_csv(server.folder / "trial.csv")
     assert exported[["participant", "action", "outcome"]].to_numpy().tolist() == [["ann", decision["action"], 412]]
 
