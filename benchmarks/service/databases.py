@@ -1,11 +1,13 @@
 """Empty databases of either kind, on the disk that holds temporary files."""
 
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from service.storage.connect import sqlite_file
 from tests.service.servers import Postgres
 
 BACKENDS = ("SQLite", "PostgreSQL")
@@ -19,6 +21,13 @@ class Place(NamedTuple):
     def another(self) -> str:
         """The URL of another empty database in the same place."""
         return self.postgres.new_database() if self.postgres else f"sqlite:///{tempfile.mkdtemp(dir=self.folder)}/db"
+
+    def copy(self) -> str:
+        """The URL of a copy of its database, which nobody may have open."""
+        if self.postgres:
+            return self.postgres.new_database(template=self.url)
+        shutil.copy(sqlite_file(self.url), sqlite_file(url := self.another()))
+        return url
 
 
 @contextmanager

@@ -32,9 +32,8 @@ def beside_floor(backends: tuple[str, ...] = BACKENDS, rounds: int = 12) -> None
     rows = []
     for backend in backends:
         with empty_database(backend) as place:
-            url, folder, old_url = place.url, place.folder, place.another()
-            for each in (url, old_url):
-                release_python(RELEASED_COHORT, each)
+            release_python(RELEASED_COHORT, place.url)
+            url, folder, old_url = place.url, place.folder, place.copy()
             with (
                 Server(url, folder, *OPTIONS) as service,
                 Server(old_url, folder, *OPTIONS, environment=release()) as released,
@@ -74,10 +73,8 @@ def in_batches(backends: tuple[str, ...] = BACKENDS, rounds: int = 4) -> None:
     rows, size, days = [], 5000, 10
     for backend in backends:
         with empty_database(backend) as place, ExitStack() as stack:
-            servers = []
-            for url in (place.another(), place.url):
-                build_cohort(url, size, days)
-                servers.append(stack.enter_context(Server(url, place.folder, *OPTIONS)))
+            build_cohort(place.url, size, days)
+            servers = [stack.enter_context(Server(url, place.folder, *OPTIONS)) for url in (place.copy(), place.url)]
             with open_trial(place.url) as trial:
                 _, token = add_token(trial, "backend", ["decide"])
             loads = Phones(servers[0].url, size, days), Phones(servers[1].url, size, days, batch=500, token=token)

@@ -97,9 +97,10 @@ def requests(backends: tuple[str, ...] = BACKENDS, rounds: int = 6) -> None:
     rows = []
     for backend in backends:
         with empty_database(backend) as place, ExitStack() as stack:
+            build_cohort(place.url, PARTICIPANTS, DAYS)
             loads = []
             for plain in (None, *INSTEAD[backend].values()):
-                build_cohort(url := place.another(), PARTICIPANTS, DAYS)
+                url = place.copy()
                 without = {"command": (sys.executable, "-m", __name__, plain.__name__, "serve")} if plain else {}
                 server = stack.enter_context(Server(url, place.folder, *OPTIONS, environment=THIS_TREE, **without))
                 loads.append(Phones(server.url, PARTICIPANTS, DAYS))

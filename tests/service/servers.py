@@ -70,15 +70,15 @@ class Postgres:
         """`immediate` is a crash: the next start recovers from the write-ahead log."""
         self._run("pg_ctl", "stop", "--wait", "--mode", mode)
 
-    def new_database(self):
-        """The URL of an empty database."""
-        if self._spare:
+    def new_database(self, template="/template1"):
+        """The URL of an empty database, or of a copy of the one whose URL is `template`."""
+        if self._spare and template == "/template1":
             url = self._spare.pop()
             self._execute(url, f"SELECT pg_terminate_backend(pid) {OTHER_SESSIONS}", RESET)
             self._execute(url, f"ALTER DATABASE {url.rpartition('/')[2]} RESET ALL")
             return url
         name = f"trial{next(self._numbers)}"
-        self._execute(self.url("postgres"), f"CREATE DATABASE {name}")
+        self._execute(self.url("postgres"), f"CREATE DATABASE {name} TEMPLATE {template.rpartition('/')[2]}")
         return self.url(name)
 
     def give_back(self, url):

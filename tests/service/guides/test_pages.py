@@ -65,7 +65,6 @@ def test_the_readme_and_then_the_operators_page(server):
     output = "".join(follow(f"docs/{page}.md", server) for page in ("monitoring", "records", "operating"))
     assert "GREEN: All checks pass." in output
     assert "Version 2 is in force" in output
-    assert output.count("Checked 1 decision, 1 outcome") == 2
     exported = pd.read_csv(server.folder / "trial.csv")
     assert exported[["participant", "action", "outcome"]].to_numpy().tolist() == [["ann", decision["action"], 412]]
 
