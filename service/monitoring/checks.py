@@ -5,16 +5,18 @@ weekly: the update judges each participant's last seven learned dates, by `rules
 """
 
 from datetime import date
-from typing import NamedTuple
+from typing import NamedTuple, SupportsInt
 
-from policy import Study
+import numpy as np
+from numpy.typing import NDArray
+
 from service.monitoring.as_of import AsOf
 from service.monitoring.rules import GREEN, RED, YELLOW
 from service.trial.calendar import EARLIEST, ONE_DAY, Calendar
 
 LATE_HOURS, VERY_LATE_HOURS = 2, 24
 SILENT_DAYS = 3
-FEW_POINTS = 4  # a day; a phone that works may miss fewer than this in a row
+CROWD = 3  # a fault that most participants share is the trial's, and red, unless they are fewer than this
 
 
 class Check(NamedTuple):
@@ -38,8 +40,7 @@ CHECKS = (
     Check(
         "phones",
         "Silent phones",
-        f"Yellow after a whole day with no decision point, or two days if a day has under {FEW_POINTS}; "
-        f"red after {SILENT_DAYS}.",
+        f"Yellow after 2 whole days with no decision point, or after 1 if it is most phones; red after {SILENT_DAYS}.",
         "Contact the participant, or pause them. If it is many, check that phones can reach the service.",
         weekly=False,
     ),
@@ -126,7 +127,11 @@ def silent_days(calendar: Calendar, today: date, decided: date | None, hours_enr
     return days
 
 
-def silent_level(study: Study, days: int) -> int:
-    if days != 1:
-        return RED if days >= SILENT_DAYS else YELLOW if days else GREEN
-    return YELLOW if sum(keys.slots_per_day for keys in study.components.values()) >= FEW_POINTS else GREEN
+def silent_levels(days: NDArray[np.int8], active: int) -> NDArray[np.int8]:
+    """One phone may well be offline for a day, but most of them at once cannot."""
+    enough = 1 if is_most(np.count_nonzero(days), active) else SILENT_DAYS - 1
+    return np.where(days >= SILENT_DAYS, RED, YELLOW * (days >= enough)).astype(np.int8)
+
+
+def is_most(count: SupportsInt, active: int) -> bool:
+    return int(count) >= CROWD and 2 * int(count) > active

@@ -60,7 +60,7 @@ class Layout:
                 *((name, count, components) for name in ("sent", "unshown", "off_limits")),
                 ("probabilities", np.float32, components),  # their sum
                 ("slots", np.uint32, components),  # a bit for each that was asked
-                ("wanted", count, measures),  # available points that should have had a value
+                ("wanted", count, measures),  # points that should have had a value
                 ("missing", count, measures),  # those of them that had none
                 ("values", count, measures),  # how many came, at unavailable points too
                 ("value", np.float32, measures),  # the one that they all were, or VARIED
@@ -116,9 +116,12 @@ class Layout:
         for name, weights in sums.items():
             weeks[name] = np.bincount(own_cell, weights, len(weeks) * components).reshape(-1, components)
 
-        outcomes = [(np.where(component == index, outcome, np.nan), component == index) for index in range(components)]
+        wanted &= (available | capped)[:, None]
+        outcomes = [
+            (np.where(component == n, outcome, np.nan), available & (component == n)) for n in range(components)
+        ]
         for index, (values, is_wanted) in enumerate([*outcomes, *zip(inputs.T, wanted.T, strict=True)]):
-            known, is_wanted = ~np.isnan(values), is_wanted & available
+            known = ~np.isnan(values)
             where, value = cell[known], np.zeros(len(weeks))
             value[where] = values[known]
             value[where[value[where] != values[known]]] = VARIED

@@ -11,7 +11,16 @@ import numpy as np
 from sqlalchemy import ColumnElement, Connection, Text, case, cast, func, literal, select, true, type_coerce
 
 from service.monitoring.as_of import DAMAGE, HOUR, AsOf
-from service.monitoring.checks import CHECKS, LATE_HOURS, SILENT_DAYS, Check, silent_days, silent_level, stale_level
+from service.monitoring.checks import (
+    CHECKS,
+    LATE_HOURS,
+    SILENT_DAYS,
+    Check,
+    is_most,
+    silent_days,
+    silent_levels,
+    stale_level,
+)
 from service.monitoring.counts import Layout
 from service.monitoring.rules import GREEN, RED, RULES, explain_week
 from service.monitoring.unchanged import explain_unchanged, find_steady, unchanged_level
@@ -24,7 +33,6 @@ from service.trial.trial import Trial
 Level = Literal["green", "yellow", "red", "unknown"]
 LEVELS: tuple[Level, ...] = ("green", "yellow", "red")
 STATES = ("active", "paused", "not_started", "ended", "withdrawn")
-CROWD = 3  # a fault that most participants share is the trial's, and red, unless they are fewer than this
 PEERS = 500  # participants, whose weeks show which measures seldom change
 COLUMN = {check.name: index for index, check in enumerate(CHECKS)}
 _DAMAGED = Calendar(LATEST, None, None, [], [])
@@ -101,7 +109,6 @@ class Health:
         self.updated_at = connection.scalar(select(trials.c.updated_at))
         self._judge_by_clock()
         self._add_weekly_levels()
-        self.states = Counter(dict(zip(STATES, np.bincount(self.state, minlength=len(STATES)).tolist(), strict=True)))
         self.findings = [self._finding(check) for check in checks]
         self.levels[:, [check not in checks or (self.hides_sends and check.shows_sends) for check in CHECKS]] = GREEN
 
@@ -165,21 +172,25 @@ class Health:
         self.keys = keys[order]
         self.group = np.repeat(np.arange(len(groups)), [group[1] for group in groups])[order]
         self.state, stale, silent = np.array([codes for _, codes in judged], np.int8).reshape(-1, 3)[self.group].T
+        self.states = Counter(dict(zip(STATES, np.bincount(self.state, minlength=len(STATES)).tolist(), strict=True)))
         self.levels = np.zeros((len(keys), len(CHECKS)), np.int8, order="F")
-        self.levels[:, COLUMN["posteriors"]], self.levels[:, COLUMN["phones"]] = stale, silent
+        self.levels[:, COLUMN["posteriors"]], self.levels[:, COLUMN["phones"]] = (
+            stale,
+            silent_levels(silent, self.states["active"]),
+        )
 
     def _judge_group(self, *facts: Any) -> tuple[Calendar, tuple[int, int, int]]:
-        """The calendar; and the state, as an index, with the levels of the two checks that go by the clock."""
+        """The calendar; and the state as an index, the level of the update's check, and the days of silence."""
         start, end, withdrawal, pauses, uncounted, decided, learned, zone, failed, hours = facts
         as_of, today = self.as_of, self.as_of.today(zone)
         try:
             calendar = Calendar.of(_Stored(_date(start), _date(end), _date(withdrawal), pauses, uncounted))
             stale = RED if failed else stale_level(as_of, calendar, zone, _date(learned), _date(decided), hours)
             if absence := calendar.refusal(today):
-                return calendar, (STATES.index(absence), stale, GREEN)
-            return calendar, (0, stale, silent_level(as_of.study, silent_days(calendar, today, _date(decided), hours)))
+                return calendar, (STATES.index(absence), stale, 0)
+            return calendar, (0, stale, silent_days(calendar, today, _date(decided), hours))
         except DAMAGE:
-            return _DAMAGED, (0, RED, GREEN)
+            return _DAMAGED, (0, RED, 0)
 
     def _add_weekly_levels(self) -> None:
         """Nothing is expected of the phone of someone who is not in the study today."""
@@ -211,7 +222,7 @@ class Health:
 
     @cached_property
     def _update_has_stopped(self) -> bool:
-        return is_most(int(np.count_nonzero(self.levels[:, COLUMN["posteriors"]])), self.states["active"])
+        return is_most(np.count_nonzero(self.levels[:, COLUMN["posteriors"]]), self.states["active"])
 
     def _finding(self, check: Check) -> Finding:
         finding = find(check, self.levels[:, COLUMN[check.name]], self.states["active"])
@@ -236,6 +247,8 @@ class Health:
             return f"not updated since {facts.learned_date}" if facts.learned_date else "never updated"
         if check.name == "phones":
             return f"no decision point since {facts.decided_date}" if facts.decided_date else "never connected"
+        if check.name == "outcomes" and self.hides_sends:  # capped points need none, so the counts would show sends
+            return "many outcomes missing"
         week = self.layout.unpack([facts.counts])
         if check.name == "unchanged":
             return explain_unchanged(self.layout, week, self._frozen(facts.unchanged))
@@ -251,10 +264,6 @@ def find(check: Check, levels: Any, active: int) -> Finding:
 
 def overall_level(findings: Sequence[Finding]) -> Level:
     return LEVELS[max((LEVELS.index(finding.level) for finding in findings if finding.level != "unknown"), default=0)]
-
-
-def is_most(count: int, active: int) -> bool:
-    return bool(count >= CROWD and 2 * count > active)
 
 
 @lru_cache(maxsize=4096)

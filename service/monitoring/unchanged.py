@@ -14,7 +14,7 @@ from service.monitoring.rules import GREEN, RED, YELLOW
 MIN_DAYS = 5  # with a value
 MIN_VALUES, MIN_COARSE_VALUES = 5, 10
 SPELL = 3  # days; how often the others keep one value for this long says whether a week of it is chance
-USUAL_SPELLS, USUAL_COARSE_SPELLS = 0.2, 0.05
+USUAL_SPELLS, USUAL_COARSE_SPELLS = 0.2, 0.1
 MIN_ALIKE = 5  # participants, for everybody having the same one of a few values to be no accident
 
 

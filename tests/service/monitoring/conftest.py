@@ -1,6 +1,9 @@
 import html
+import json
 import re
+import threading
 from functools import partial
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from werkzeug.security import generate_password_hash
@@ -65,3 +68,24 @@ def visit():
         return visitor
 
     return visit
+
+
+@pytest.fixture
+def webhook(monkeypatch):
+    """It keeps what it is `posted`, and answers with its `status`."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            server.posted.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(server.status)
+            self.end_headers()
+
+        def log_message(self, *arguments):
+            pass
+
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.posted, server.status, server.url = [], 204, f"http://127.0.0.1:{server.server_port}/secret-hook"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()

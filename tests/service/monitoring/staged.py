@@ -5,6 +5,7 @@ import numpy as np
 from service.monitoring.health import Health
 
 PASSWORD, SHARED = "one's own long password", "a password for the staff"
+ARMS = ("adaptive", "uniform", "control")
 WELL = {"outcomes": 1, "offline": 0}
 
 
@@ -51,3 +52,20 @@ def examine(api):
         health = Health(api.trial, connection)
         standings = health.standings(health.ranked())
     return health, {one.id: {p.check.name: (p.level, p.detail) for p in one.problems} for one in standings}
+
+
+def live_with_arms(api, days):
+    """In `two_nudges`, one participant in each arm, `p1` to `p3`, whose phones all do the same."""
+    for number, arm in enumerate(ARMS, 1):
+        api.set_clock(days[0])
+        api.enrol(f"p{number}", start=days[0], arm=arm)
+    for day in days:
+        for id in ("p1", "p2", "p3"):
+            rng = np.random.default_rng(abs(day))
+            for component, slots, most in (("walk", 5, 900), ("diary", 2, 1)):
+                for slot in range(1, slots + 1):
+                    context = {"stress": int(rng.integers(11))}
+                    api.decide(id, day, slot, bool(rng.random() < 0.9), context, component=component)
+                    api.outcome(id, day, slot, int(rng.integers(most + 1)), component=component)
+        api.set_clock(day + 1)
+        api.update()

@@ -1,36 +1,11 @@
 """The webhook, against a server on loopback."""
 
 import json
-import threading
 from concurrent.futures import ThreadPoolExecutor
-from http.server import BaseHTTPRequestHandler, HTTPServer
-
-import pytest
 
 from service.monitoring.alerts import alert
 from service.trial.trial import Trial
 from tests.service.monitoring.staged import WELL, enrol_and_live, live
-
-
-@pytest.fixture
-def webhook(monkeypatch):
-    """It keeps what it is `posted`, and answers with its `status`."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            server.posted.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(server.status)
-            self.end_headers()
-
-        def log_message(self, *arguments):
-            pass
-
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.posted, server.status, server.url = [], 204, f"http://127.0.0.1:{server.server_port}/secret-hook"
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield server
-        server.shutdown()
 
 
 def test_red_and_the_recovery_are_each_posted_once_whatever_the_number_of_servers(real, webhook, caplog):

@@ -8,8 +8,9 @@ import pytest
 from policy import revise_study
 from service.monitoring import tallies
 from service.nightly.amend import amend
+from tests.policy.designs import two_nudges
 from tests.service.driver import on
-from tests.service.monitoring.staged import WELL, enrol_and_live, live
+from tests.service.monitoring.staged import ARMS, WELL, enrol_and_live, live, live_with_arms
 
 ANN = "/participants/ann"
 sqlite_only = pytest.mark.parametrize("backend", ["sqlite"])
@@ -122,3 +123,46 @@ def test_a_large_trial_is_estimated_and_says_so_unless_everybody_is_asked_for(re
     assert "estimates, from 3 participants" in vic.read("/report")
     exact = vic.read("/report?all=1")
     assert ("estimates" in exact, "of those due 24 (60%) 24 (60%)" in exact) == (False, True)
+
+
+@sqlite_only
+@pytest.mark.parametrize("policy", ["pooled", "budget"])
+def test_components_options_caps_and_arms_are_explained_and_blinded_pages_are_the_same_in_every_arm(
+    start, visit, policy
+):
+    api = start(two_nudges(policy), rehearsal=False)
+    live_with_arms(api, range(3))
+    ursula, cora = visit(api, "ursula", blinded=False), visit(api, "cora")
+    assert "All checks pass" in ursula.read()
+    assert "Decision points: walk" in (report := ursula.read("/report")) and "Held back by the cap" in report
+    assert all(f"arm {arm}" in ursula.read(f"/participants/p{number}") for number, arm in enumerate(ARMS, 1))
+    assert "walk · praise: burden" in ursula.read("/participants/p1")
+    assert "learned effect" not in ursula.read("/participants/p2")
+
+    table = api.export().query("day == 2")
+    assert {"capped", "randomized"} <= set(table.query("participant == 'p1'").reason)
+    pages = {}
+    for point in table.itertuples():
+        path = f"/participants/{point.participant}/decisions/{point.date}/{point.slot}?component={point.component}"
+        text = ursula.read(path)
+        assert f"Probability of sending {point.probability:.1%}" in text and "another probability" not in text
+        assert f"Burden {point.burden:.4g}" in text
+        assert ("allows at most 2 a day and none within 1 decision point" in text) == (point.reason == "capped")
+        if point.action:
+            assert f"a {point.option} suggestion was sent" in text
+            assert f"Probability of {point.option} {getattr(point, f'probability_{point.option}'):.1%}" in text
+        pages.setdefault(point.participant, [cora.source(f"/participants/{point.participant}")]).append(
+            cora.source(path)
+        )
+    first, second, third = ("".join(own).replace(id, "") for id, own in pages.items())
+    assert first == second == third
+
+    assert ursula.submit("/enrol", id="p4", arm="control", stratum="north", confirm="y")
+    assert cora.submit("/enrol", id="p5", arm="no such field for her", confirm="y")
+    assert '"north","control"' in ursula.source("/exports/participants.csv")
+    api.sql("UPDATE decisions SET probability = 0.95 WHERE available AND participant = 1")
+    api.sql("UPDATE participants SET learned_study_version = NULL, changed_date = start_date")
+    api.update()
+    assert "p1" in ursula.read("/participants?check=probabilities")
+    assert "would unblind you" in cora.read("/participants?check=probabilities")
+    assert "Someone who is unblinded should look" in cora.read()

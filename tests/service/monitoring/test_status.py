@@ -109,7 +109,7 @@ def test_a_silent_phone_is_noticed_but_not_that_of_someone_paused_or_withdrawn(r
     real.call("POST", "/v1/participants/withdrawn/withdraw", {})
     for day, expected in [
         (1, {}),
-        (2, {"phones": "yellow"}),
+        (2, {}),
         (3, {"phones": "yellow"}),
         (4, {"phones": "red"}),
         (9, {"phones": "red"}),
@@ -117,6 +117,14 @@ def test_a_silent_phone_is_noticed_but_not_that_of_someone_paused_or_withdrawn(r
         real.set_clock(day)
         real.update()
         assert levels(real)[1] == {"silent": expected, "paused": {}, "withdrawn": {}}
+
+
+@sqlite_only
+def test_most_phones_falling_silent_is_red_after_one_day(real):
+    enrol_and_live(real, dict.fromkeys("abcd", WELL), 1)
+    live(real, {"d": WELL}, [1])
+    health, found = levels(real)
+    assert (health.level, found["a"], found["d"]) == ("red", {"phones": "yellow"}, {})
 
 
 def test_a_damaged_row_turns_the_command_red_and_stops_nobody_else(real, cli):
