@@ -6,7 +6,6 @@ import click
 
 from offline.commands import options
 from offline.inference.evaluation import FIXED, evaluate
-from offline.tables.trial import read_trial
 from policy import load_study
 from stepcue.options import EXISTING_FILE, comma_separated
 from stepcue.output import json_option
@@ -18,14 +17,7 @@ def _probabilities(ctx: click.Context, param: click.Parameter, value: tuple[str,
 
 
 @click.command("evaluate")
-@options.trial_argument
-@click.option(
-    "--study",
-    "study_path",
-    type=EXISTING_FILE,
-    help="The study file to evaluate, which also gives the outcome's scale.  "
-    "[default: the built-in HeartSteps study, if the table has its inputs]",
-)
+@options.trial_options_study_optional
 @click.option("--candidate", "candidates", type=EXISTING_FILE, multiple=True, help="Another study file. Repeatable.")
 @click.option(
     "--probability",
@@ -36,32 +28,40 @@ def _probabilities(ctx: click.Context, param: click.Parameter, value: tuple[str,
     metavar="NUMBERS",
     help="Fixed probabilities of sending, comma-separated.",
 )
+@click.option("--arm", metavar="NAME", help="Whose log to estimate from.  [default: the study's own policy's]")
 @options.participants_option
+@options.trust_option
 @options.seed_option
-@options.column_option
 @options.report_option
 @json_option
 def command(
-    trial: Path,
-    study_path: Path | None,
+    trial: options.TrialFile,
     candidates: tuple[Path, ...],
     probabilities: list[float],
+    arm: str | None,
     participants: list[str] | None,
+    trust_probabilities: bool,
     seed: int,
-    columns: dict[str, str],
     report: Path | None,
     as_json: bool,
 ) -> None:
-    """Estimate the mean outcome that other policies would have had in TRIAL, against the one that ran."""
-    study = load_study(study_path) if study_path else None
+    """Estimate the mean outcome that other policies would have had in TRIAL, against the one that ran.
+
+    The --study file is one of them. Without it, a table with the inputs of the built-in HeartSteps study is taken to
+    be of that study. A trial's arms are also compared with each other.
+    """
     studies = {str(path): load_study(path) for path in candidates}
-    inputs = [name for each in (study or load_study(), *studies.values()) for name in each.inputs]
+    inputs = [
+        name for each in (trial.study or load_study(), *studies.values()) for name in (*each.inputs, *each.history)
+    ]
     result = evaluate(
-        read_trial(trial, study, columns=columns, others=["date", *inputs]),
-        study,
+        trial.read(others=["date", *inputs]),
+        trial.study,
         probabilities=probabilities,
         candidates=studies,
+        arm=arm,
         participants=participants,
+        trust_probabilities=trust_probabilities,
         seed=seed,
     )
     options.present(result, as_json, report)

@@ -1,11 +1,9 @@
 """Plots of estimates and their uncertainty."""
 
-import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from numpy.typing import NDArray
 
-from offline.results.plots import COLOURS, plot
+from offline.results.plots import plot
 
 
 def intervals(table: pd.DataFrame, x_label: str, y_label: str, null: float = 0.0) -> Figure:
@@ -33,27 +31,4 @@ def band(x: pd.Series, table: pd.DataFrame, x_label: str, y_label: str, null: fl
     axes.axhline(null, color="grey", linewidth=0.8)
     axes.fill_between(x, table["low"], table["high"], alpha=0.2)
     axes.plot(x, table["estimate"])
-    return figure
-
-
-def scores_against_reruns(scores: pd.DataFrame, level: float) -> Figure:
-    figure, axes = plot("Participant, in order of score", "Score", wide=True, height=3.8)
-    scores = scores.sort_values("score").assign(place=range(1, len(scores) + 1))
-    size = min(5, max(1, 600 / len(scores)))
-    axes.vlines(scores["place"], scores["null_low"], scores["null_high"], color="0.82", linewidth=size, label="Reruns")
-    for rows, label in ((scores["q"] > level, "Within chance"), (scores["q"] <= level, "Stands out")):
-        axes.plot(scores["place"][rows], scores["score"][rows], "o", markersize=size, label=label)
-    if len(scores) <= 50:
-        axes.set_xticks(scores["place"], [name[:16] for name in scores.index], rotation=90)
-    axes.set_ylim(0, 1)
-    figure.legend(loc="outside upper center", ncols=3)
-    return figure
-
-
-def among_reruns(runs: NDArray[np.float64], x_label: str) -> Figure:
-    """The first value against a histogram of the rest."""
-    figure, axes = plot(x_label, "Reruns")
-    axes.hist(runs[1:], bins=30, color="0.75", label="Reruns")
-    axes.axvline(runs[0], color=COLOURS[1], label="The real trial")
-    figure.legend(loc="outside upper center", ncols=2)
     return figure

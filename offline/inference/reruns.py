@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from offline.inference.clusters import Floats
+from offline.inference.least_squares import Floats
+from offline.inference.randomization import Randomization
 from offline.inference.scale import require_variation, rewards
 from offline.replay.users import SimulatedUsers
 from offline.replay.world import World
+from offline.tables.description import describe, option_probabilities
 from offline.tables.trial import participant_starts
 from policy import Component, Study
 from stepcue.errors import StepcueError
@@ -22,12 +24,15 @@ JACKKNIFE_GROUPS = 8
 
 
 class Followed(NamedTuple):
-    """For each available point: a policy's probability, and its posterior means of the effect and of each term."""
+    """For each available point: each option's chance, and the posterior means of the effect and of each effect term.
 
-    probability: Floats
+    A term's mean is averaged over the options.
+    """
+
+    chances: Floats
     effect: Floats
     coefficients: Floats
-    mismatch: float  # the mean distance from the logged probabilities
+    mismatch: float  # the mean distance from the logged chances, summed over the options
 
 
 def available_points(trial: pd.DataFrame) -> pd.DataFrame:
@@ -38,13 +43,23 @@ def available_points(trial: pd.DataFrame) -> pd.DataFrame:
     return points
 
 
-def world_of(points: pd.DataFrame, study: Study, effect: ArrayLike = 0.0) -> World:
-    """The points with their logged rewards, in a world where a suggestion adds `effect`."""
-    effect = np.broadcast_to(effect, len(points))
-    baseline = rewards(points, study) - points["action"].to_numpy() * effect
-    return World(
-        study, points, baseline, effect, _days_behind(points) if study.policy.pooling else 0, stored_history=True
-    )
+def require_same_options(rows: pd.DataFrame, study: Study) -> None:
+    """A policy can follow only a log whose actions mean what its own do."""
+    logged = describe(rows).options
+    if study.options != logged and max(len(study.options), len(logged)) > 1:
+        raise StepcueError(
+            f"the study {study.name!r} has the options: {', '.join(study.options) or 'none'}; "
+            f"expected those of the trial: {', '.join(logged) or 'none'}"
+        )
+
+
+def world_of(points: pd.DataFrame, study: Study, effects: ArrayLike = 0.0) -> World:
+    """The points with their logged rewards, in a world where each option adds its column of `effects`."""
+    drawn = Randomization.of(points, describe(points).options)
+    effects = np.broadcast_to(effects, drawn.chances.shape)
+    baseline = rewards(points, study) - np.einsum("ik,ik->i", drawn.centred(np.zeros(1)), effects)
+    joined = _days_behind(points) if study.policy.pooling else 0
+    return World(study, points, baseline, effects, joined, stored_history=True)
 
 
 def users_of(world: World, copies: int = 1, **rules: Any) -> SimulatedUsers:
@@ -56,31 +71,27 @@ def users_of(world: World, copies: int = 1, **rules: Any) -> SimulatedUsers:
 def follow(points: pd.DataFrame, study: Study, seed: int) -> Followed:
     """What a study's sampler would have decided at each point, having learned from the log up to the night before.
 
-    Its dosage counts its own suggestions, whose draws agree with the logged ones: where it gives the logged
+    Its dosage, cap and histories count its own sends, whose draws agree with the logged ones: where it gives the logged
     probabilities, it sends just what was sent.
     """
     starts, policy, parts = participant_starts(points), Component(study), []
     for first, last in pairwise([*starts[: -1 : len(starts) if study.policy.pooling else TRACED_AT_ONCE], len(points)]):
         world = world_of(points.iloc[first:last], study)
         trace = users_of(world, seed=seed ^ int(first), logged=True, own_dosage=True).trace(policy)
-        channels = (trace.channels["probability"], trace.channels["estimate"])
-        parts.append(np.column_stack([*channels, trace.coefficients[:, : policy.settings.effects]]))
-    columns = np.concatenate(parts)
-    return Followed(
-        columns[:, 0],
-        columns[:, 1],
-        columns[:, 2:],
-        float(np.abs(columns[:, 0] - points["probability"].to_numpy()).mean()),
-    )
+        terms = trace.coefficients[:, : study.option_count * len(study.prior.effect)]
+        means = terms.reshape(len(terms), study.option_count, -1).mean(axis=1)
+        parts.append((trace.chances.copy(), trace.channels["estimate"].copy(), means))  # copies let the trace go
+    chances, effect, coefficients = map(np.concatenate, zip(*parts, strict=True))
+    return Followed(chances, effect, coefficients, float(np.abs(chances - option_probabilities(points)).sum(1).mean()))
 
 
-def pooling_variance(points: pd.DataFrame, study: Study, effect: Floats, seed: int) -> float:
+def pooling_variance(points: pd.DataFrame, study: Study, effects: Floats, seed: int) -> float:
     """How much a pooled policy's mean gain varies from cohort to cohort through what participants teach each other.
 
     Clustering by participant misses this. Each of a few groups is left out in turn, and the policy follows the log
-    again; the jackknife is over the change in everybody else's probabilities, times the `effect` at each point.
+    again; the jackknife is over the change in everybody else's probabilities, times the `effects` at each point.
     """
-    users = users_of(world_of(points, study, effect), seed=seed, logged=True, own_dosage=True)
+    users = users_of(world_of(points, study, effects), seed=seed, logged=True, own_dosage=True)
     policy, groups, changes = Component(study), min(JACKKNIFE_GROUPS, len(users.sources)), []
     whole = users.totals(policy)["expected_regret"]
     for group in range(groups):

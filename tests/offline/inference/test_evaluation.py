@@ -1,10 +1,14 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
+from benchmarks.evaluation import WORLDS, Habit, arm_coverage, judged
 from benchmarks.inference import CANDIDATE, covered_shares
 from benchmarks.worlds import POOLED, STUDY
 from offline import evaluate, sample_trial, write_trial
+from offline.inference.evaluation.arms import welch
+from offline.inference.evaluation.delayed import earlier
 from offline.tables.features import feature_table
 from policy import revise_study, write_study
 from stepcue.errors import StepcueError
@@ -108,5 +112,65 @@ def test_the_command(cli, study, tmp_path, monkeypatch):
     )
     assert list(result["policies"]) == ["logged", "never", "fixed 0.2", "fixed 1", "study", "low.toml"]
     assert result["policies"]["low.toml"] == result["policies"]["fixed 0.2"]
-    assert "no delayed effects" in (tmp_path / "r.html").read_text()
+    assert "assumes no delayed effects" in (tmp_path / "r.html").read_text()
     assert "not in the range" in cli("evaluate", "t.csv", "--probability", "60", fails=True)
+
+
+def test_only_a_trial_that_had_a_bandit_is_asked_whether_it_helped(adaptive):
+    assert evaluate(adaptive, STUDY).title == "Did the bandit help?"
+    assert "bandit" not in evaluate(sample_trial(participants=5)).title
+
+
+def test_delayed_effects_are_said_first_and_reverse_the_ranking():
+    """A send adds 0.5 now and costs 0.2 at each of the next five points, of which there are 4.75 on average."""
+    result = evaluate(WORLDS["A cost at each of the next 5 points"].trial(100, seed=1), probabilities=[0.9])
+    values = result.values.loc["doubly_robust"]
+    assert result.conclusion.startswith("Earlier sends measurably affect later outcomes")
+    assert values["estimate"].sort_values().index.tolist() == ["fixed 0.9", "logged", "never"]
+    for name, probability in {"never": 0, "logged": 0.5, "fixed 0.9": 0.9}.items():
+        assert values["low"][name] < probability * (0.5 - 0.2 * 4.75) < values["high"][name]
+    assert "The best fit is an effect that lasts for 5 decision points" in result.notes()[0]
+
+
+def test_intervals_hold_the_truth_under_a_bandit_and_habituation():
+    shares = judged(WORLDS["Burden and habituation, fading by 15%"], people=40, adaptive=True, trials=20)
+    assert shares.iloc[2:].min() >= 0.85
+
+
+@pytest.mark.parametrize(("decay", "window"), [(0.8, 1 << 40), (1.0, 3)])
+def test_earlier_sends_are_weighted_by_time_and_not_by_row(decay, window):
+    time, values = np.array([1, 2, 4, 9, 10, 3, 6]), np.arange(1.0, 8)
+    lag, same = time[:, None] - time, np.equal.outer(*[np.arange(7) < 5] * 2)
+    expected = np.where(same & (lag > 0) & (lag <= window), decay ** (lag - 1.0), 0) @ values
+    assert earlier(values, time, np.array([0, 5, 7]), decay, window) == pytest.approx(expected)
+
+
+def test_uneven_missing_outcomes_are_said_first_and_give_a_range():
+    trial = Habit(effect=0).trial(40, seed=1)
+    trial.loc[(trial["action"] == 0) & (trial["outcome"] < -0.6), "outcome"] = np.nan
+    result = evaluate(trial)
+    assert result.conclusion.startswith("Outcomes are missing at different rates")
+    assert "by between " in result.conclusion
+    for _, never in result.differences.xs("never", level="policy").iterrows():
+        assert never["low"] < 0 < never["estimate"] < never["upper"]
+        assert never["lower"] == pytest.approx(0, abs=0.06)
+
+
+def test_a_binary_outcome_gives_rates_and_ratios():
+    trial = Habit().trial(30, seed=1)
+    trial["outcome"] = 1 * (np.random.default_rng(0).random(len(trial)) < 0.03 * 3 ** trial["action"])
+    result, idle = evaluate(trial), trial["outcome"][trial["action"] == 0].mean()
+    assert result.ratios["estimate"]["weighted", "never"] == pytest.approx(idle / trial["outcome"].mean())
+    assert result.ratios["high"]["doubly_robust", "never"] < 1
+    assert "multiplied the rate of the outcome by 0." in result.conclusion
+    assert f"from {trial['outcome'].mean():.1%} to " in result.conclusion
+
+
+def test_welch_against_scipy():
+    first, second = np.random.default_rng(0).normal(size=(4, 9)), np.random.default_rng(1).normal(1, 3, (4, 5))
+    (difference, se, freedom), theirs = welch(first, second), stats.ttest_ind(first, second, axis=1, equal_var=False)
+    np.testing.assert_allclose([difference / se, freedom], [theirs.statistic, theirs.df])
+
+
+def test_intervals_for_arms_cover():
+    assert arm_coverage((10, 5, 5), trials=100).mean() >= 0.9

@@ -7,7 +7,7 @@ from benchmarks.inference import reports
 from benchmarks.worlds import POOLED, STUDY, World
 from offline import personalization, sample_trial, write_trial
 from offline.inference import reruns
-from offline.inference.ranks import rank_scores
+from offline.inference.personalization.ranks import rank_scores
 from offline.replay import world as replayed
 from offline.replay.users import SimulatedUsers
 from offline.tables.features import feature_table

@@ -6,19 +6,20 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from offline.inference.clusters import Floats
+from offline.inference.least_squares import Floats
 
 TIE = 1e-9
 
 
 class Ranks(NamedTuple):
     """`participants` has `null_low`, `null_median` and `null_high` (the middle 95% of reruns), `percentile`, `z`, `p`
-    and `q`. `lean` and `spread` are the cohort's means of z and of z², in the real trial and then in each rerun."""
+    and `q`. `signs` has the share of runs that show each sign as strongly as the real trial does. `rarity` is the
+    least of those shares, in the real trial and then in each rerun, and `p` ranks that."""
 
     participants: pd.DataFrame
     p: float
-    lean: Floats
-    spread: Floats
+    signs: dict[str, float]
+    rarity: Floats
 
 
 def rank_scores(real: Floats, reruns: Floats, *, relative: bool = False) -> Ranks:
@@ -35,8 +36,10 @@ def rank_scores(real: Floats, reruns: Floats, *, relative: bool = False) -> Rank
     size = np.abs(z)
 
     # All may lean one way, many may differ a little, or one a lot: take the rarest, and rank that in its turn.
-    signs = [(apart**2).mean(axis=1), np.abs(apart).max(axis=1)] + ([] if relative else [np.abs(common[:, 0])])
-    rarity = np.min([_share_at_least(sign, sign) for sign in signs], axis=0)
+    signs = {"many_differ": (apart**2).mean(axis=1), "one_differs": np.abs(apart).max(axis=1)}
+    signs |= {} if relative else {"all_lean": np.abs(common[:, 0])}
+    shares = {name: _share_at_least(sign, sign) for name, sign in signs.items()}
+    rarity = np.min(list(shares.values()), axis=0)
     cohort = float((rarity <= rarity[0]).mean())
 
     # Benjamini and Hochberg's step-up, on every participant's reruns together: one's own are too few to pass it.
@@ -55,7 +58,7 @@ def rank_scores(real: Floats, reruns: Floats, *, relative: bool = False) -> Rank
         "p": (size >= size[0] - TIE).mean(axis=0),
         "q": q.clip(cohort, 1),  # nobody is named unless the cohort's test passes
     }
-    return Ranks(pd.DataFrame(table), cohort, z.mean(axis=1), (z**2).mean(axis=1))
+    return Ranks(pd.DataFrame(table), cohort, {name: float(share[0]) for name, share in shares.items()}, rarity)
 
 
 def _standardized(runs: Floats) -> Floats:
