@@ -10,7 +10,7 @@ import statsmodels.api as sm
 
 from benchmarks.measuring import best_seconds, show
 from offline import fit, read_trial, sample_trial, write_trial
-from offline.reward.model import regression_rows
+from offline.reward.model import Regression
 from policy import load_study
 
 
@@ -19,8 +19,8 @@ def _compare(participants: int, days: int, path: Path) -> list[dict[str, Any]]:
     trial["probability"] *= np.random.default_rng(0).uniform(0.2, 1.3, len(trial))  # as long as a sampler's
 
     def with_statsmodels() -> Any:
-        rows = regression_rows(trial, study)
-        return sm.OLS(rows[:, -1], rows[:, :-1]).fit().summary()
+        rows = Regression(trial, study)
+        return sm.WLS(rows.rewards, rows.design(slice(None)), rows.weights).fit().summary()
 
     jobs = {
         "Check and write CSV; pandas only writes": (

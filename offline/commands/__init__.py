@@ -13,6 +13,7 @@ SECTIONS = {
         "rehearse": "Play a trial table against a rehearsal server.",
     },
     "After a trial": {
+        "check": "Did the trial run as designed?",
         "effect": "Did suggestions work?",
         "evaluate": "Did the bandit help?",
         "personalization": "Did it personalize?",

@@ -92,7 +92,7 @@ def _options(cells: Cells, constants: int, of_action: bool) -> list[str]:
     if highest > 1 and listed:
         return listed
     count = constants if constants > 1 else highest if of_action else 1
-    return [str(action) for action in range(1, count + 1)] if count > 1 else []
+    return [f"option{action}" for action in range(1, count + 1)] if count > 1 else []
 
 
 def _is_empty(cells: Cells, name: str) -> bool:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy.special import gammaincinv
 
 from policy import Study
+from policy.features import transform_code, transformed
 from policy.study import LOG_OFFSET, Feature, Input, Outcome, Transform
 
 Floats = NDArray[np.float64]
@@ -53,9 +54,13 @@ def _input(source: Input, features: list[Feature], shape: tuple[int, int, int], 
     if scale is None:
         values = rng.uniform(limits[0], limits[1], shape).ravel()
         return np.rint(values) if limits == (0, 1) else _recorded(values, limits)
-    own = rng.normal(0, 0.3 * scale.sd, (shape[0], 1, 1))
-    mean = np.broadcast_to(scale.mean + own, shape).ravel()
-    return _recorded(_draw(mean, 0.95 * scale.sd, scale.transform, limits, rng), limits)
+    centre, spread = scale.mean, scale.sd
+    floor = transformed(transform_code(scale.transform), max(limits[0], (scale.clamp or limits)[0]))
+    if centre <= floor + 0.01 * spread:  # these are no mean and SD: they scale the input to run from 0 to 1
+        centre, spread = centre + spread / 2, spread / 4
+    own = rng.normal(0, 0.3 * spread, (shape[0], 1, 1))
+    mean = np.broadcast_to(centre + own, shape).ravel()
+    return _recorded(_draw(mean, 0.95 * spread, scale.transform, limits, rng), limits)
 
 
 def _keep_heartsteps_calendar(table: dict[str, Any], shape: tuple[int, int, int]) -> None:

@@ -28,12 +28,12 @@ def read_outcome(cells: Cells, study: Study | None, missing: Sequence[object]) -
     return values
 
 
-def likely_missing_code(values: NDArray[np.float64]) -> float | None:
-    """A usual code for no value that stands more than once, far beyond the other values or alone below 0."""
+def likely_missing_code(values: NDArray[np.float64], codes: Sequence[float] = USUAL_MISSING_CODES) -> float | None:
+    """One of the `codes` for no value that stands more than once, far beyond the other values or alone below 0."""
     if np.isnan(values).all():
         return None
-    for code in {np.nanmin(values), np.nanmax(values)}.intersection(USUAL_MISSING_CODES):
-        others = values[~np.isin(values, USUAL_MISSING_CODES) & ~np.isnan(values)]
+    for code in {np.nanmin(values), np.nanmax(values)}.intersection(codes):
+        others = values[~np.isin(values, codes) & ~np.isnan(values)]
         if (values == code).sum() > 1 and len(others) and (spread := np.ptp(others)):
             beyond = max(others.min() - code, code - others.max())
             if beyond > spread or (code < -9 and others.min() >= 0):

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from offline.results.result import Result
+from offline.results import Result, Section, Table
+from offline.results.numbers import number
 from offline.thinning.discrepancy import discrepancies, is_estimated
 from offline.thinning.draws import Draws, listed
 from offline.thinning.kernels import Kernel
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_PAIRS = 5 * 10**9  # points × size; past this, even an estimate of the MMD takes minutes
+FOLDED_PAST = 20  # columns
 UNEVEN = 10  # the ratio of two columns' SDs at which the narrower one hardly counts
 
 
@@ -44,7 +46,8 @@ class Thinning(Result):
         if math.isnan(self.mmd):
             return f"{kept}; that is too many to measure the MMD unless asked, with --exact-mmd."
         about = "about " * self.estimated
-        return f"{kept}, with an MMD of {about}{self.mmd:.3g}; standard thinning gives {about}{self.standard_mmd:.3g}."
+        ours, standard = (f"{about}{number(mmd)}" for mmd in (self.mmd, self.standard_mmd))
+        return f"{kept}, with an MMD of {ours}; standard thinning gives {standard}."
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -62,8 +65,33 @@ class Thinning(Result):
             "indices": self.rows + self.draws.warm_up,
         }
 
-    def tables(self) -> dict[str, pd.DataFrame]:
-        return {"Each column, over all points and over those kept": self.columns}
+    def sections(self) -> Iterator[Section]:
+        methods = {"method": ["Kernel thinning", "Standard thinning"], "mmd": [self.mmd, self.standard_mmd]}
+        compared = pd.DataFrame(methods).assign(rows=len(self.draws.table), size=len(self.rows))
+        headers = {"method": "Method", "rows": "Points", "size": "Kept", "mmd": "MMD" + " (estimated)" * self.estimated}
+        table = Table("How well the points kept stand for all", compared[list(headers)], headers, {"mmd": number})
+        yield Section("The points kept", tables=[table], plots=self._plots)
+        headers = {"column": "Column", "mean": "Mean", "kept_mean": "Mean kept", "sd": "SD", "kept_sd": "SD kept"}
+        table = Table("Each column, over all points and over those kept", self.columns, headers)
+        yield Section("The columns", tables=[table], folded=len(self.columns) > FOLDED_PAST)
+
+    @property
+    def methods(self) -> str:
+        warm_up = f", after {self.draws.warm_up:,} of warm-up," * bool(self.draws.warm_up)
+        return (
+            f"Of {len(self.draws.table):,} points{warm_up} in {counted(len(self.columns), 'dimension')}, "
+            f"{len(self.rows):,} were chosen by kernel thinning, with the {self.kernel.name} kernel and a bandwidth of "
+            f"{self.kernel.bandwidth:.4g}{' on standardized columns' * self.standardized}."
+        )
+
+    def glosses(self) -> dict[str, str]:
+        return {
+            "Bandwidth": "The distance within which the kernel counts two points as alike.",
+            "Kernel thinning": "Choosing a few points whose distribution is as near as can be to that of them all.",
+            "MMD": "Maximum mean discrepancy: how far the points kept are from standing for all. Lower is better.",
+            "SD": "Standard deviation: the typical distance of a column's values from their mean.",
+            "Standard thinning": "Keeping points at even steps through the table, such as every tenth.",
+        }
 
     def notes(self) -> list[str]:
         scale = " on standardized columns" * self.standardized
@@ -80,7 +108,7 @@ class Thinning(Result):
             )
         return notes
 
-    def figures(self) -> Iterator[tuple[str, "Figure"]]:
+    def _plots(self) -> Iterator[tuple[str, "Figure"]]:
         from offline.thinning.plots import kept_points
 
         return kept_points(self.draws.table[self.draws.compared], self.rows)

@@ -5,6 +5,7 @@ import math
 from flask import Response
 from prometheus_client import CONTENT_TYPE_LATEST
 
+from policy.study_file import study_keys
 from service.api.models import Health, ServedStudy, UpdateRequest, UpdateResult
 from service.api.routing import Call, Reply, Routes
 from service.api.telemetry import render_metrics
@@ -29,7 +30,7 @@ def run_update(call: Call) -> Reply:
 def show_study(call: Call) -> Reply:
     """Show the study in force"""
     version = call.trial.current()
-    return 200, {"version": version.number, "rehearsal": call.trial.rehearsal, "study": version.study}
+    return 200, {"version": version.number, "rehearsal": call.trial.rehearsal, "study": study_keys(version.study)}
 
 
 @route("GET", "/healthz", access="open", replies={200: Health})

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from offline import personalization, read_trial, rehearse, sample_trial, write_trial
-from offline.rehearsal import TOKEN_FILE
+from offline.rehearsal.server import TOKEN_FILE
 from policy import parse_study, revise_study, write_study
 from stepcue.errors import StepcueError
 from tests.offline.tables.test_sample import OTHER
@@ -53,13 +53,19 @@ def test_a_table_that_the_server_would_refuse_is_not_begun(server, cli):
     assert "line 5: stress is 11" in cli(
         "rehearse", "trial.csv", "--url", server.url, "--token", ADMIN_TOKEN, fails=True
     )
-    for wrong, message in (
-        (trial.drop(columns="place"), "no column place"),
-        (trial.assign(participant="a/b"), "'a/b'"),
-    ):
-        with pytest.raises(StepcueError, match=message):
-            rehearse(wrong, server.url, token=ADMIN_TOKEN)
+    with pytest.raises(StepcueError, match="no column place"):
+        rehearse(trial.drop(columns="place"), server.url, token=ADMIN_TOKEN)
     assert server.client.get("/v1/participants/late").status_code == 404
+
+
+def test_any_ids_that_the_analyses_take(server):
+    ids = ["a/b", "a b", "..", "张伟", "x" * 70, "x" * 71, "plain"]
+    trial = sample_trial(STUDY, participants=len(ids), days=1).assign(participant=sorted(ids * 2))
+    result = rehearse(trial, server.url, token=ADMIN_TOKEN)
+    assert set(result.decisions["participant"]) == set(ids)
+    assert (len(set(result.renamed.values())), result.to_dict()["repeated"]) == (6, 0)
+    assert server.client.get(f"/v1/participants/{result.renamed['张伟']}").is_success
+    assert rehearse(trial, server.url, token=ADMIN_TOKEN).to_dict()["repeated"] == len(trial)
 
 
 def test_a_real_trial_is_left_alone():

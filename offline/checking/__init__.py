@@ -1,0 +1,1 @@
+"""Did the trial run as designed? The picture that opens its paper."""

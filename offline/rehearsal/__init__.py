@@ -1,0 +1,1 @@
+"""A trial table, played against a rehearsal server."""
