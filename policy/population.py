@@ -164,6 +164,21 @@ def _start_from_prior(settings: Settings, system: Floats) -> None:
         system[row(i)], system[entry(i, i)] = settings.prior[row(i)] / variance, 1.0 / variance
 
 
+@compiled(_nrt=False)
+def _add_members(cohort: Floats, members: int, out: Floats) -> None:
+    for batch in range(len(cohort)):
+        for index in range(len(out)):
+            out[index] += _total(cohort[batch, index, : max(members - batch * WIDTH, 0)])
+
+
+@compiled(_nrt=False, fastmath={"reassoc"})  # free to add in any order, the compiler adds eight at a time
+def _total(values: Floats) -> float:
+    total = 0.0
+    for index in range(len(values)):
+        total += values[index]
+    return total
+
+
 @compiled
 def estimate(settings: Settings, cohort: Floats, members: int, fixed: Floats) -> Floats:
     """The population, from the statistics of the first `members` of a cohort of shape (batches, statistics, lanes).
@@ -174,9 +189,7 @@ def estimate(settings: Settings, cohort: Floats, members: int, fixed: Floats) ->
     population, scales, multiples = np.zeros(size + terms), np.zeros(terms), np.zeros(terms)
     if settings.pooling == FULL:
         _start_from_prior(settings, population)
-        for member in range(members):
-            for index in range(size):
-                population[index] += cohort[member // WIDTH, index, member % WIDTH]
+        _add_members(cohort, members, population[:size])
         _solve(population, terms, np.zeros(terms))
         return population
 

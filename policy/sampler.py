@@ -62,10 +62,6 @@ class Sampler:
         """
         return float(self.chances(posterior, (steps,), (sources,), (dosage,), (spent,)).sum())
 
-    def probabilities(self, posteriors: ArrayLike, steps: ArrayLike, sources: ArrayLike, dosage: ArrayLike) -> Floats:
-        """`probability` for many points. Each argument has one row for each."""
-        return np.asarray(self.chances(posteriors, steps, sources, dosage).sum(axis=1))
-
     def chances(
         self,
         posteriors: ArrayLike,
