@@ -102,3 +102,38 @@ def test_a_suggestion_never_shown_keeps_its_action(start, study):
     assert table.action.tolist() == [1, 1, 1, 0, 1]
     assert table.delivered.equals(pd.Series([1, 0, 1, np.nan, 1]))
     assert api.sql("SELECT count(*) FROM deliveries") == [(4,)]
+
+
+def test_what_a_phone_did_offline_is_logged_though_staff_paused_it_meanwhile(real):
+    real.enrol()
+    actions = [point["action"] for point in real.call("GET", SCHEDULE)["decisions"]]
+    real.call("POST", "/v1/participants/ann/pause", {"until": str(on(2))})
+
+    def report(day, slot):
+        body = {"available": True, "action": actions[5 * day + slot - 1], "study_version": 1}
+        return real.put("ann", day, slot, "/fallback", body, status=201)["day"]
+
+    real.set_clock(2)
+    real.update()
+    assert [report(0, slot) for slot in range(1, 6)] == [0] * 5
+    assert real.decide(day=2)["day"] == 1
+    assert report(1, 1) is None, "a later date has taken its number"
+    real.outcome(day=1)
+    real.set_clock(3)
+    assert real.update()["failures"] == {}
+    assert real.export().action.tolist()[:6] == actions[:6]
+    assert audit(real.trial).differences == []
+
+
+def test_a_report_is_not_logged_where_the_phone_can_have_had_no_schedule(real):
+    real.enrol(start=-5, end=9)
+    report = {"available": False, "action": 0, "study_version": 1}
+    assert "before the enrolment" in real.put("ann", -1, 1, "/fallback", report, status=422)["detail"]
+    real.call("POST", "/v1/participants/ann/pause", {"until": str(on(8))})
+    real.set_clock(10)
+    assert real.put("ann", 1, 1, "/fallback", report | {"scheduled": False}, status=200)["reason"] == "paused"
+    assert [real.put("ann", day, 1, "/fallback", report, status=200)["reason"] for day in (7, 10)] == [
+        "paused",
+        "ended",
+    ]
+    assert real.export().empty

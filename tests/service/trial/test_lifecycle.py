@@ -8,6 +8,7 @@ from policy import revise_study
 from service.audit.audit import audit
 from service.storage.schema import metadata
 from service.trial.calendar import Calendar, Span
+from service.trial.lifecycle import By, replace_token
 from tests import plain
 from tests.service.driver import START, on
 
@@ -147,3 +148,91 @@ def test_erasure_leaves_nothing_of_the_participant(start, study, backend):
     api.decide("to-be-erased", token=tokens["to-be-erased"], status=410)
     api.call("DELETE", "/v1/participants/to-be-erased", status=404)
     assert audit(api.trial).differences == []
+
+
+def test_an_erased_participants_tokens_get_410_even_if_the_id_is_used_again(api):
+    lost = api.enrol()
+    latest = api.call("POST", f"{ANN}/token")["token"]
+    api.decide(token=lost, status=401)
+    api.call("DELETE", ANN)
+    api.enrol(status=201)
+    for token in lost, latest:
+        api.decide(token=token, status=410)
+        api.call("POST", "/v1/outcomes", {"outcomes": []}, token=token, status=410)
+    assert api.sql("SELECT owner FROM retired_tokens") == [(None,), (None,)]
+
+
+def test_a_withdrawal_takes_back_tomorrows_send_and_refuses_its_outcome(start, study):
+    real = start(revise_study(study, policy=ALWAYS), rehearsal=False)
+    real.enrol()
+    real.decide(day=1)
+    assert "has not come yet" in real.outcome(day=1, status=422)["detail"]
+    assert real.call("POST", f"{ANN}/withdraw")["withdrawal_date"] == str(on(0))
+    assert real.export()[["action", "delivered"]].values.tolist() == [[1, 0]]
+    real.set_clock(1)
+    assert real.decide(day=1) == STOPPED | {"reason": "withdrawn"}
+    real.outcome(day=1, status=409)
+
+
+def test_a_retracted_outcome_is_missing_again_and_unlearned(api):
+    for id in "ann", "bob":
+        api.enrol(id)
+        api.decide(id, day=30)
+    api.outcome(day=30, value=0)
+    api.update(30)
+    for _ in range(2):
+        api.retract(day=30, status=204)
+    api.retract(day=29, status=404)
+    api.update(30)
+    assert api.decide(day=31)["probability"] == api.decide("bob", day=31)["probability"]
+    assert api.export().outcome.isna().all()
+    assert api.sql("SELECT value FROM outcomes ORDER BY revision") == [(0,), (None,)]
+    assert audit(api.trial).differences == []
+
+
+def test_a_batch_of_corrections_sent_again_adds_nothing(api):
+    api.enrol()
+    api.decide()
+    items = [{"participant": "ann", "date": str(on(0)), "slot": 1, "value": value} for value in (5, 6, 7)]
+    for _ in range(3):
+        api.call("POST", "/v1/outcomes", {"outcomes": items})
+    assert api.sql("SELECT value FROM outcomes") == [(7,)]
+
+
+def test_dates_can_be_corrected_and_the_enrolment_still_repeated(real):
+    assert "two years" in real.call("PUT", ANN, {"timezone": "UTC", "start_date": "1931-03-03"}, status=422)["detail"]
+    token = real.enrol(start=-2, end=0)
+    real.update()
+    real.call("PUT", f"{ANN}/timezone", {"timezone": "GMT+01:00"})
+    real.call("PATCH", ANN, {"start_date": str(on(1))}, status=422)
+    real.call("PATCH", ANN, {"start_date": str(on(0))})
+    assert real.enrol(start=-2, end=0) == real.enrol(timezone="+01:00", end=0) == token
+    assert real.decide()["day"] == 0
+    real.outcome(value=9000)
+    real.call("PATCH", ANN, {"start_date": str(on(-1))}, status=409)
+    real.set_clock(2)
+    assert real.decide(day=2)["reason"] == "ended"
+    assert real.call("PATCH", ANN, {"end_date": None})["state"] == "active"
+    real.decide(day=2)
+    real.update()
+    real.decide(day=2, slot=2)
+    assert real.export().posterior_version.tolist() == [0, 0, 2]
+    real.call("PATCH", ANN, {"end_date": str(on(1))}, status=409)
+    assert audit(real.trial).differences == []
+
+
+def test_every_change_says_who_made_it_and_why_and_a_form_sent_twice_counts_once(api):
+    token = api.enrol()
+    api.call("POST", f"{ANN}/pause", {"reason": "Flu"})
+    api.call("PUT", f"{ANN}/timezone", {"timezone": "UTC-5"}, token=token)
+    api.call("POST", f"{ANN}/notes", {"text": "a\0b"}, status=422)
+    form = By("Jo", "Lost the phone", request="form 1")
+    first, again = (replace_token(api.trial, form, "admin token", "ann") for _ in range(2))
+    assert first == again
+    assert api.call("GET", ANN, token=first)["timezone"] == "-05:00"
+    assert api.sql("SELECT kind, actor, reason FROM events ORDER BY revision") == [
+        ("enrolment", "admin", None),
+        ("pause", "admin", "Flu"),
+        ("timezone", "phone", None),
+        ("token", "Jo", "Lost the phone"),
+    ]
