@@ -11,7 +11,7 @@ from pydantic_core import from_json
 from sqlalchemy import bindparam, select
 
 from policy.algorithm import Floats
-from policy.history import OUTCOME, PROBABILITY
+from policy.history import ACTION, OUTCOME, PROBABILITY
 from service.storage.schema import decisions
 from service.trial.log import LATEST_OUTCOME, STANDS
 from service.trial.participants import Participant
@@ -58,9 +58,12 @@ class Recent(NamedTuple):
         return cls(version, memory.needed(points, since), since)
 
     def adding(self, point: list[float], day: int) -> "Recent":
-        """With a new point of that day, and without what has grown too old to matter."""
-        since = max(self.since, day - SPARE_DAYS)
-        return Recent(self.version, self.version.memory.needed(np.concatenate((self.log, (point,))), since), since)
+        """With a new point of that day. Once a day, what has grown too old to matter is dropped."""
+        idle = self.version.remembers_only_sends and not point[ACTION]
+        log = self.log if idle else np.concatenate((self.log, (point,)))
+        if (since := day - SPARE_DAYS) <= self.since:
+            return Recent(self.version, log, self.since)
+        return Recent(self.version, self.version.memory.needed(log, since), since)
 
     def replacing(self, point: list[float], day: int) -> "Recent":
         """Like `adding`, where the log may have the point already. Its outcome stays."""
