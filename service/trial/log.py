@@ -57,7 +57,11 @@ _live_action = select(_live.c.action).where(*_same_point(_live), ~_live.c.fallba
 REPLACED_ACTION = case((decisions.c.fallback, _live_action.scalar_subquery()))
 AT_POINT = [decisions.c[name] == bindparam(name, type_=Date if name == "date" else None) for name in _POINT]
 
-_POINTS = select(*decisions.c[Point._fields[:-2]], LATEST_OUTCOME).order_by(*decisions.primary_key)
+_POINTS = (
+    select(*decisions.c[Point._fields[:-2]], LATEST_OUTCOME, REPLACED_ACTION)
+    .where(STANDS)
+    .order_by(*decisions.primary_key)
+)
 
 
 def read_points(
@@ -69,10 +73,4 @@ def read_points(
         query = query.where(decisions.c.date > after)
     if through:
         query = query.where(decisions.c.date <= through)
-    points: list[Point] = []
-    for row in connection.execute(query).all():
-        point = Point._make((*row, None))
-        if point.fallback and points and points[-1][:4] == point[:4]:  # `STANDS`, without a search for every row
-            point = point._replace(replaced_action=points.pop().action)
-        points.append(point)
-    return points
+    return list(map(Point._make, connection.execute(query)))

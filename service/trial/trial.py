@@ -3,38 +3,26 @@
 import difflib
 import secrets
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
-import numpy as np
-from numpy.typing import ArrayLike
-from pydantic import TypeAdapter
 from sqlalchemy import bindparam, func, select
 
-from policy import Component, Observations, Sampler, Study, format_study, load_study, parse_study
-from policy.algorithm import Floats
+from policy import Component, Study, format_study, load_study, parse_study
 from policy.history import Memory
-from policy.pooling import pooled_posteriors
 from service.settings import read_settings
 from service.storage.connect import connect, no_trial
 from service.storage.database import Database
 from service.storage.schema import participants, strata, studies, trials
 from service.trial.refusals import NotFound
-from service.trial.values import Context, context_type
 from stepcue.errors import StepcueError
 
 _TRIAL = select(trials.c.secret, trials.c.rehearsal)
 _CURRENT = select(trials.c.study_version)
 _ANYONE = select(participants.c.key).limit(1)
 _TEXT = select(studies.c.text).where(studies.c.version == bindparam("version"))
-
-
-def as_observations(rows: Sequence[tuple[Any, ...]]) -> Observations:
-    """From one tuple for each observation."""
-    return Observations(*zip(*rows, strict=True)) if rows else Observations([], [], [], [], [], [])
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,43 +63,6 @@ class StudyVersion:
     def remembers_only_sends(self) -> bool:
         """Whether a point at which nothing was sent has no bearing on any decision."""
         return not len(self.memory.needed([self.memory.point(0, 0, 1, 0, 0.0)], day=0))
-
-    @cached_property
-    def sampler(self) -> Sampler:
-        return Sampler(self.study)
-
-    @cached_property
-    def contexts(self) -> TypeAdapter[Context]:
-        return TypeAdapter(context_type(self.study))
-
-    @cached_property
-    def untaught(self) -> Floats:
-        """What learning starts from: the prior, or under pooling the statistics of no observations."""
-        if self.study.policy.pooling:
-            return self.sampler.statistics(1, as_observations([])).ravel()
-        return self.sampler.prior
-
-    def advance(self, states: ArrayLike, start: list[int], stop: list[int], observations: Observations) -> Floats:
-        """Take posteriors, or under pooling statistics, from time `start` through the observations to time `stop`."""
-        if self.study.policy.pooling:
-            return np.add(states, self.sampler.statistics(len(start), observations))
-        return self.sampler.learn(states, start, stop, observations)
-
-    def posteriors(self, states: Floats, population: Floats | None) -> Floats:
-        """The posteriors that `advance` has led to. Until there is something to pool, everyone has the prior."""
-        if not self.study.policy.pooling:
-            return states
-        if population is None:
-            return np.tile(self.sampler.prior, (len(states), 1))
-        return pooled_posteriors(self.sampler, population, states)
-
-    def state(self, posterior: Any) -> bytes:
-        """What learning goes on from in a row of `posteriors`."""
-        return bytes(posterior.statistics if self.study.policy.pooling else posterior.numbers)
-
-    def time(self, day: int, slot: int) -> int:
-        """A decision point's place on the grid."""
-        return day * self.study.slots_per_day + slot - 1
 
 
 class Trial:
