@@ -26,6 +26,26 @@ _LENGTH = re.compile(rb"\ncontent-length:[ \t]*(\d{1,9})\b", re.IGNORECASE)
 _TIMED_OUT = b"HTTP/1.1 408 Request Timeout\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
 
 
+class Client(socket.socket):
+    """Saves three system calls a request, each of which would hand the interpreter to another thread."""
+
+    unsent = b""
+
+    def setblocking(self, flag: bool) -> None:
+        """It stays blocking, and the event loop reads with MSG_DONTWAIT."""
+
+    def sendall(self, data: Any, flags: int = 0) -> None:
+        """A reply's head waits for its body, until `flush`."""
+        self.unsent += data
+        if len(self.unsent) > GATHERED_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        unsent, self.unsent = self.unsent, b""
+        if unsent:
+            super().sendall(unsent)
+
+
 class Incoming(Unreader):  # type: ignore[misc]
     """What a client sends, for gunicorn's parser. Each request has a deadline, which what arrives puts off."""
 
@@ -64,17 +84,35 @@ class Incoming(Unreader):  # type: ignore[misc]
 class Worker(ThreadWorker):  # type: ignore[misc]
     def init_process(self) -> None:
         self._slow: set[Any] = set()  # connections whose request is still coming, or that are being closed
-        self._sweep_at = 0.0
+        self._sweep_at = self._notify_at = 0.0
         super().init_process()
 
     def enqueue_req(self, conn: Any) -> None:
         """gunicorn calls this when a connection is new, or its next request has begun."""
         if not conn.initialized:
             conn.init()
+            conn.sock = Client(fileno=conn.sock.detach())
             conn.parser.unreader = Incoming(conn.sock)
         incoming = conn.parser.unreader
         incoming.gathered, incoming.deadline = incoming.take_buffered(), time.monotonic() + STALL_SECONDS
         self._gather(conn)
+
+    def handle_request(self, req: Any, conn: Any) -> Any:
+        try:
+            return super().handle_request(req, conn)
+        finally:
+            conn.sock.flush()
+
+    def handle_error(self, req: Any, client: Client, addr: Any, exc: Exception) -> None:
+        super().handle_error(req, client, addr, exc)
+        with suppress(OSError):
+            client.flush()
+
+    def notify(self) -> None:
+        """Show the master a sign of life once a second, and not at every turn of the loop."""
+        if (now := time.monotonic()) > self._notify_at:
+            self._notify_at = now + 1
+            super().notify()
 
     def finish_request(self, conn: Any, fs: Future[Any]) -> None:
         if fs.cancelled() or fs.exception() or fs.result():

@@ -1,4 +1,5 @@
-"""The floor: a bare Flask route that does one durable INSERT, under the service's gunicorn settings.
+"""The floor: a bare Flask route that does one durable INSERT, under the service's gunicorn settings but with
+gunicorn's own threaded worker.
 
 It checks nothing, reads nothing and logs nothing. It calls the driver itself, on a connection that each thread keeps,
 and its statement commits by itself in one round trip.
@@ -47,7 +48,8 @@ def create_app(url: str) -> Flask:
 @click.option("--port", type=int)
 @click.option("--workers", type=int)
 def main(port: int, workers: int) -> None:
-    Gunicorn(create_app(os.environ["STEPCUE_DATABASE_URL"]), listen("127.0.0.1", port), workers).run()
+    app = create_app(os.environ["STEPCUE_DATABASE_URL"])
+    Gunicorn(app, listen("127.0.0.1", port), workers, worker_class="gthread", keepalive=75).run()
 
 
 if __name__ == "__main__":

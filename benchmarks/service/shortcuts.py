@@ -36,6 +36,12 @@ def flasks_dispatch() -> None:
     service.api.endpoints.Shortcut = lambda flask, endpoints: flask
 
 
+def gunicorns_worker() -> None:
+    from service.server import GUNICORN
+
+    GUNICORN["worker_class"] = "gthread"
+
+
 def sqlalchemys_execution() -> None:
     """At its best: a connection for each thread, no ping, prepared statements, and no transaction round a read."""
     made = Database.__init__
@@ -82,11 +88,13 @@ def sqlites_own_locking() -> None:
 INSTEAD: dict[str, dict[str, Callable[[], None]]] = {
     "SQLite": {
         "Flask's dispatch": flasks_dispatch,
+        "gunicorn's own worker": gunicorns_worker,
         "SQLAlchemy runs the read": sqlalchemys_execution,
         "SQLite's own locking, and a commit each": sqlites_own_locking,
     },
     "PostgreSQL": {
         "Flask's dispatch": flasks_dispatch,
+        "gunicorn's own worker": gunicorns_worker,
         "SQLAlchemy runs the read": sqlalchemys_execution,
         "psycopg's `execute`": psycopgs_execution,
     },

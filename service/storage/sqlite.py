@@ -14,7 +14,7 @@ from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from sqlalchemy import URL, Connection, Table
 from sqlalchemy.dialects.sqlite.pysqlite import SQLiteDialect_pysqlite
@@ -180,22 +180,28 @@ class SQLite(Database):
     def _locked(self, name: str, seconds: float) -> Iterator[None]:
         path = f"{self.path}-{name}.lock"
         try:
-            lock = _lock(path, wait=False) or acquire_within(seconds, lambda: _lock(path))
+            if (lock := _lock(path, wait=False)) is None:
+                lock = acquire_within(seconds, lambda: _lock(path))
         except TimeoutError:
             raise sqlite3.OperationalError(f"another process holds {path}") from None
-        with lock:
+        with closing(lock):
             yield
 
 
 def _lock(path: str, wait: bool = True) -> Any:
-    """An open file, whose closing frees the lock. None if it is taken and one will not `wait`."""
-    file: BinaryIO = os.fdopen(os.open(path, os.O_CREAT | os.O_RDONLY, 0o644), "rb", buffering=0)
+    """What frees the lock when it is closed. None if it is taken and one will not `wait`."""
+    lock = _Descriptor(os.open(path, os.O_CREAT | os.O_RDONLY, 0o644))
     with suppress(BlockingIOError):
         if fcntl:
-            fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-        return file
-    file.close()
+            fcntl.flock(lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        return lock
+    lock.close()
     return None
+
+
+class _Descriptor(int):
+    def close(self) -> None:
+        os.close(self)
 
 
 def _seconds_to_wait() -> float:
