@@ -14,7 +14,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from service.storage.connect import sqlite_file
 from stepcue.errors import StepcueError
-from stepcue.files import ADMIN_TOKEN_FILE
+from stepcue.files import ADMIN_TOKEN_FILE, read_text
 
 DATA_FOLDER = Path("stepcue-data")
 SHORTEST_TOKEN = 16
@@ -77,7 +77,7 @@ class Settings(BaseSettings):
         else:
             if not (path := self.admin_token_file).exists():
                 _generate_token(path)
-            source, token = str(path), path.read_text(encoding="utf-8-sig").strip()
+            source, token = str(path), read_text(path).strip()
         if not (token and token.isascii() and token.isprintable()):
             raise StepcueError(f"{source} cannot be sent in an HTTP header; expected one line of ASCII text")
         if len(token) < SHORTEST_TOKEN:

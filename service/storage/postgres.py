@@ -6,7 +6,6 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import psycopg
-from psycopg import sql
 from sqlalchemy import URL, Connection, Table
 from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
 
@@ -34,7 +33,7 @@ SETTINGS = f"""
 BEGIN_WRITING = f"BEGIN ISOLATION LEVEL READ COMMITTED; {SETTINGS.format(local=True)}"
 # The columns of text or bytes whose values the planner samples, or has sampled, among the tables that we may alter.
 SAMPLED_COLUMNS = """
-    SELECT relname, attname, atttypid::regtype::text, EXISTS (
+    SELECT attrelid::regclass::text, quote_ident(attname), atttypid::regtype::text, EXISTS (
         SELECT FROM pg_stats s WHERE (s.schemaname, s.tablename, s.attname) = (nspname, relname, a.attname)
     ), attstattarget IS DISTINCT FROM 0
     FROM pg_attribute a JOIN pg_class c ON c.oid = attrelid JOIN pg_namespace n ON n.oid = relnamespace
@@ -94,17 +93,18 @@ class Postgres(Database):
     def _try_to_scrub(self) -> bool:
         """Autovacuum frees deleted rows, but the planner keeps samples of values. It has no need of ids or contexts."""
         with self.cursor() as cursor:
-            for *names, kind, has_samples, is_sampled in cursor.execute(
-                SAMPLED_COLUMNS, [[*metadata.tables]]
-            ).fetchall():
+            columns = cursor.execute(SAMPLED_COLUMNS, [list(metadata.tables)]).fetchall()
+            for table, column, kind, has_samples, is_sampled in columns:
                 # Declaring a type anew is an owner's only way to drop its samples. No row is rewritten.
-                changes = ["ALTER {1} SET STATISTICS 0"] * is_sampled + [f"ALTER {{1}} TYPE {kind}"] * has_samples
-                if changes:
-                    change = sql.SQL(f"ALTER TABLE {{0}} {', '.join(changes)}").format(*map(sql.Identifier, names))
-                    try:
-                        cursor.execute(sql.SQL("SET LOCAL lock_timeout = '100ms'; ") + change)
-                    except psycopg.errors.LockNotAvailable:
-                        return False
+                changes = [f"ALTER {column} SET STATISTICS 0"] * is_sampled
+                changes += [f"ALTER {column} TYPE {kind}"] * has_samples
+                try:
+                    if changes:
+                        cursor.execute(f"SET LOCAL lock_timeout = '100ms'; ALTER TABLE {table} {', '.join(changes)}")
+                except psycopg.errors.LockNotAvailable:
+                    return False
+                except psycopg.errors.FeatureNotSupported:  # somebody's view depends on it, so take fresh samples
+                    cursor.execute(f"ANALYZE {table} ({column})")
         return True
 
     @contextmanager

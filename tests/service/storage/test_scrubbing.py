@@ -53,3 +53,12 @@ def test_the_planner_forgets_its_samples_and_takes_no_more(enrolled):
     enrolled.sql("ANALYZE participants, decisions")
     assert traces() == (False, False)
     enrolled.decide(slot=2, status=201)
+
+
+@pytest.mark.parametrize("backend", ["postgresql"])
+def test_an_analysts_view_does_not_keep_an_id_in_the_samples(enrolled):
+    samples = "SELECT histogram_bounds::text FROM pg_stats WHERE (tablename, attname) = ('participants', 'id')"
+    enrolled.sql("CREATE VIEW ids AS SELECT id FROM participants; ANALYZE participants")
+    assert ID in enrolled.sql(samples)[0][0]
+    erase(enrolled)
+    assert enrolled.sql(samples) == [("{ann,bob}",)]
