@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
 
 import numpy as np
 import pandas as pd
@@ -32,9 +33,10 @@ class Places:
 
     def new_point(self, terms: int, room: int) -> Point:
         options = len(self.effects)
-        bounds = np.cumsum([NAMED, options, options, len(self.features), len(self.sources), options, terms, room])
-        rows = batches(1, int(bounds[-1]))[0]
-        return Point(rows, *np.split(rows, bounds[:-1])[1:])
+        bounds = [*accumulate([NAMED, options, options, len(self.features), len(self.sources), options, terms, room])]
+        rows = batches(1, bounds[-1])[0]
+        rows[self.features["intercept"]] = 1.0
+        return Point(rows, *(rows[first:stop] for first, stop in pairwise(bounds)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,8 +54,8 @@ class Layout:
     _window_starts: dict[int, Floats] = field(default_factory=dict)
 
     def ring(self, window: int) -> int:
-        """How many counts of earlier sends a dosage window needs."""
-        return min(window, int(self.steps.max())) + 2
+        """How many counts of earlier sends a dosage window needs, as a power of two."""
+        return 1 << min(window, int(self.steps.max())).bit_length()
 
     def window_starts(self, window: int) -> Floats:
         """For each row, the participant's first step within the window before it, as a place in the `ring`."""

@@ -11,7 +11,7 @@ import numpy as np
 from offline.replay.kernel import engine
 from offline.replay.kernel.history import HistoryState, rows_for
 from offline.replay.kernel.point import REWARD, Point
-from offline.replay.kernel.policy import COUNTERS, LAST_SEND, PolicyState, pool
+from offline.replay.kernel.policy import COUNTERS, PolicyState, pool
 from offline.replay.kernel.recorder import CHANCES, NO_PROBE, TOTALS, RecorderState
 from offline.replay.kernel.world import BINARY, CONTINUOUS, COUNT, WorldState, draw_users
 from offline.replay.layout import Places
@@ -49,6 +49,7 @@ class Rules(NamedTuple):
     own_dosage: bool
     on_grid: bool  # see `lay_out`
     recalls: bool  # whether histories are kept
+    shared: bool  # whether several components take turns
 
 
 class Seated(NamedTuple):
@@ -80,6 +81,7 @@ class Player:
         self.places = Places(study)
         self.learns = settings.learns or (self.recording.reads_beliefs and math.isnan(self.threshold))
         self.pools = settings.pooling != ALONE
+        self.interrupted = self.pools or self.rules.shared
         self.wanted = len(settings.terms) if self.recording.traced else settings.needed
         self.moments = self._moments()
         size, options = len(self.moments), settings.options
@@ -94,7 +96,8 @@ class Player:
     @property
     def rows_held(self) -> int:
         """About how many numbers are held for each user in play."""
-        return len(self.policy.prior) * (1 + self.pools) + row(self.wanted) + self.ring + self.sums + COUNTERS
+        policy = len(self.policy.prior) * (1 + self.pools) + row(self.wanted) + self.ring + COUNTERS
+        return self.sums + policy * self.interrupted
 
     def seat(
         self, users: Integers, sources: Integers, history: HistoryState, trace: Floats, cursors: Integers
@@ -108,7 +111,7 @@ class Player:
         return Seated(
             self._world(users, sources),
             history,
-            self._policy(count),
+            self._policy(count if self.interrupted else 1),
             recorder,
             self.places.new_point(len(settings.terms), room),
             self.layout.steps[sources].max(axis=1),
@@ -137,14 +140,8 @@ class Player:
             batches(count, 1),
         )
 
-    def _policy(self, count: int) -> PolicyState:
+    def _policy(self, blocks: int) -> PolicyState:
         settings, slots = self.policy.settings, self.world.study.slots_per_day
-        learned = batches(count, (len(settings.prior) + 1) * self.learns)
-        known, counters = batches(count, row(self.wanted)), batches(count, COUNTERS)
-        if self.learns and not self.pools:
-            learned[:, :-1] = settings.prior[:, None]
-        known[:] = settings.prior[: row(self.wanted), None]
-        counters[:, LAST_SEND] = -math.inf
         return PolicyState(
             settings,
             self.learns,
@@ -156,10 +153,10 @@ class Player:
             self.threshold,
             self.rules.logged,
             self.rules.own_dosage,
-            learned,
-            known,
-            batches(count, self.ring),
-            counters,
+            batches(blocks, (len(settings.prior) + 1) * self.learns),
+            batches(blocks, row(self.wanted)),
+            batches(blocks, self.ring),
+            batches(blocks, COUNTERS),
         )
 
     def _moments(self) -> Integers:
@@ -179,6 +176,7 @@ class Player:
         if settings.warm_up_days or settings.rule == BUDGET or self.rules.recalls:
             read.update(places.sources.values())
         first = places.features["intercept"]
+        read.discard(first)  # it is 1 from the start
         return np.array([pair for pair in enumerate(self.layout.places) if pair[1] < first or pair[1] in read])
 
 

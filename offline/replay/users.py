@@ -20,7 +20,7 @@ from policy.algorithm import ALONE, Floats, Integers
 from policy.lanes import WIDTH
 from stepcue.progress import progress
 
-GROUP = 2048  # users that a thread takes at a time
+GROUP = 4096  # users that a thread takes at a time
 GROUP_NUMBERS = 1 << 21  # or fewer, where their state would hold more numbers than this
 Totals = dict[str, Floats]
 
@@ -127,8 +127,8 @@ class SimulatedUsers:
 
         lengths = self.decisions[users] if recording.traced else np.zeros(1, np.int64)
         traced = (int(lengths.sum()), len(CHANNELS) + policy.settings.options + len(policy.terms))
-        at_once = len(groups[0]) * min(len(groups), joblib.cpu_count()) if len(groups) > 1 else len(users)
-        numbers = len(users) * players[0].sums + math.prod(traced) + at_once * held
+        cores = 1 if chosen is not None else min(len(groups), joblib.cpu_count())
+        numbers = len(users) * players[0].sums + math.prod(traced) + cores * len(groups[0]) * held
         require_memory(8 * numbers, f"replaying {len(users):,} users")
         sums, trace, starts = np.empty((len(users), players[0].sums)), np.empty(traced), np.cumsum(lengths) - lengths
 
@@ -143,12 +143,12 @@ class SimulatedUsers:
             play(seated, members)
             sums[group] = seated[0].recorder.sums.transpose(0, 2, 1)[taken]
 
-        if chosen is not None or len(groups) == 1:
+        if chosen is not None:
             for group in groups:
                 play_group(group)
             return sums, trace
         with progress("Replaying", len(groups)) as advance:
-            threads = ThreadPoolExecutor(joblib.cpu_count())
+            threads = ThreadPoolExecutor(cores)
             try:
                 for _ in threads.map(play_group, groups):
                     advance(1)
@@ -164,7 +164,7 @@ class SimulatedUsers:
             recalls = recalls and (self.own_dosage or not self.logged)
         others = self.others if recalls else ()
         on_grid = recalls or policy.settings.pooling != ALONE or self.world.fatigue.matters
-        rules = Rules(self.seed, self.update_every, self.logged, self.own_dosage, on_grid, recalls)
+        rules = Rules(self.seed, self.update_every, self.logged, self.own_dosage, on_grid, recalls, bool(others))
         return [
             Player(self.world, policy, rules, recording, threshold),
             *(

@@ -28,7 +28,8 @@ CARRIED = 16  # the part of the baseline that is due to earlier sends
 LOGGED_ACTION = 17
 OWN_ACTION = 18  # what the policy counts as sent. It differs from the action only while a log is followed
 DRAW = 19
-NAMED = 20
+ALIKE = 20  # whether every lane is at the same row of the table, so that one read serves all
+NAMED = 21
 
 
 class Point(NamedTuple):

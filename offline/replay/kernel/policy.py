@@ -7,6 +7,7 @@ import numpy as np
 
 from offline.replay.kernel.point import (
     ACTION,
+    ALIKE,
     AVAILABLE,
     CAPPED,
     CELL,
@@ -63,26 +64,40 @@ class PolicyState(NamedTuple):
     logged: bool  # take the logged actions and probabilities, and only report what the policy would have done
     own_dosage: bool  # with `logged`, the policy counts its own draws as sent, and not the logged actions
 
-    # These have a block for each batch.
+    # These have a block for each batch or, where each batch is played to its end in one go, one block for all in turn.
     learned: Floats  # the posterior given every outcome so far or, under pooling, the statistics
     known: Floats  # the posterior of the last batch update, which decisions use
-    sent: Floats  # a ring that has the number of sends before each recent step
+    sent: Floats  # a ring, whose size is a power of two, with the number of sends before each recent step
     counters: Floats
 
 
 @inlined
-def act(policy: PolicyState, batch: int, step: int, point: Point) -> None:
+def start(policy: PolicyState, block: int) -> None:
+    """Give a batch the prior, and a past with no sends."""
+    settings, counters = policy.settings, lanes(policy.counters[block])
+    learned, known = lanes(policy.learned[block]), lanes(policy.known[block])
+    for index in range(row(policy.wanted)):
+        known[index] = settings.prior[index]
+    if policy.learns and settings.pooling == ALONE:
+        for index, value in enumerate(settings.prior):
+            learned[index] = value
+    for counter in range(COUNTERS):
+        counters[counter] = -math.inf if counter == LAST_SEND else 0.0
+    lanes(policy.sent[block])[0] = 0.0
+
+
+@inlined
+def act(policy: PolicyState, block: int, step: int, point: Point) -> None:
     """Give each option its probability, and draw the action."""
     settings, rows, chances = policy.settings, lanes(point.rows), lanes(point.chances)
-    counters, sent, ring = lanes(policy.counters[batch]), lanes(policy.sent[batch]), policy.sent.shape[1]
+    counters, sent, ring = lanes(policy.counters[block]), lanes(policy.sent[block]), policy.sent.shape[1] - 1
     time, available = rows[TIME], rows[AVAILABLE]
     if policy.learns:
-        _catch_up(policy, batch, time)
+        _catch_up(policy, block, time)
 
     dosage = capped = 0.0 * time
     if settings.strength:
-        start = gather(policy.window_starts, 0, rows[CELL])
-        dosage = sent[step % ring] - gather(policy.sent[batch], 0, start * WIDTH + lanes(_LANES)[0])
+        dosage = sent[step & ring] - _sent_before_the_window(policy, block, point)
     counts_today = settings.per_day or settings.gap or settings.rule == BUDGET
     if counts_today:
         same_day = time < counters[TOMORROW]
@@ -93,7 +108,7 @@ def act(policy: PolicyState, batch: int, step: int, point: Point) -> None:
     rows[DOSAGE], rows[CAPPED], rows[RANDOMIZED] = dosage, capped, available - capped
 
     if math.isnan(policy.threshold):
-        known, features, sources = lanes(policy.known[batch]), lanes(point.features), lanes(point.sources)
+        known, features, sources = lanes(policy.known[block]), lanes(point.features), lanes(point.sources)
         decided = decide(settings, known, features, sources, dosage, counters[SPENT_TODAY], chances, lanes(point.room))
         rows[PROBABILITY], rows[UNCLIPPED], rows[ESTIMATE], rows[VARIANCE] = decided
         if policy.learns and not settings.learns:
@@ -114,11 +129,19 @@ def act(policy: PolicyState, batch: int, step: int, point: Point) -> None:
 
     sending = rows[OWN_ACTION] > 0.0
     if settings.strength:
-        sent[(step + 1) % ring] = sent[step % ring] + sending
+        sent[(step + 1) & ring] = sent[step & ring] + sending
     if counts_today:
         counters[SENT_TODAY] += sending
         counters[SPENT_TODAY] += rows[PROBABILITY]
         counters[LAST_SEND] = where(sending, time, counters[LAST_SEND])
+
+
+@inlined
+def _sent_before_the_window(policy: PolicyState, block: int, point: Point) -> Value:
+    if point.rows[ALIKE, 0]:
+        return lanes(policy.sent[block])[int(policy.window_starts[int(point.rows[CELL, 0])])]
+    place = gather(policy.window_starts, 0, lanes(point.rows)[CELL])
+    return gather(policy.sent[block], 0, place * WIDTH + lanes(_LANES)[0])
 
 
 @inlined
@@ -127,14 +150,14 @@ def _next_multiple(time: Value, period: int) -> Value:
 
 
 @inlined
-def _catch_up(policy: PolicyState, batch: int, time: Value) -> None:
+def _catch_up(policy: PolicyState, block: int, time: Value) -> None:
     """Drift to the present, and make the batch update if one has fallen due.
 
     Outcomes are observed as they come, but reach decisions only when `known` is refreshed here. That is Algorithm 1's
     batch update, with no second pass over the day.
     """
-    settings, counters = policy.settings, lanes(policy.counters[batch])
-    learned, known = lanes(policy.learned[batch]), lanes(policy.known[batch])
+    settings, counters = policy.settings, lanes(policy.counters[block])
+    learned, known = lanes(policy.learned[block]), lanes(policy.known[block])
     if settings.gamma != 1:
         decay = gather(policy.decays, 0, time - counters[CLOCK])
         drift(settings, learned, len(settings.terms), decay)
@@ -181,9 +204,9 @@ def _agree_with_the_log(point: Point) -> None:
 
 
 @inlined
-def learn(policy: PolicyState, batch: int, point: Point) -> None:
+def learn(policy: PolicyState, block: int, point: Point) -> None:
     settings, rows, features = policy.settings, lanes(point.rows), lanes(point.features)
-    learned, regressors = lanes(policy.learned[batch]), lanes(point.regressors)
+    learned, regressors = lanes(policy.learned[block]), lanes(point.regressors)
     chances = lanes(point.logged_chances if policy.logged else point.chances)
     fill_regressors(settings, features, rows[ACTION], chances, regressors)
     reward = where(rows[RANDOMIZED], rows[REWARD] - cost_of(settings, features, rows[ACTION]), math.nan)

@@ -49,7 +49,7 @@ class RecorderState(NamedTuple):
 
 
 @inlined
-def record(recorder: RecorderState, policy: PolicyState, batch: int, point: Point) -> None:
+def record(recorder: RecorderState, policy: PolicyState, batch: int, block: int, point: Point) -> None:
     rows, sums = lanes(point.rows), lanes(recorder.sums[batch])
     randomized, effect = rows[RANDOMIZED], rows[EFFECT]
     best = rows[CARRIED] + randomized * effect * where(effect > 0.0, recorder.high, recorder.low)
@@ -61,17 +61,17 @@ def record(recorder: RecorderState, policy: PolicyState, batch: int, point: Poin
     sums[_CLIPPED] += where(rows[PROBABILITY] == rows[UNCLIPPED], 0.0, randomized)
     sums[_CAPPED] += rows[CAPPED]
     if recorder.probe != NO_PROBE:
-        sums[_FAVOURED] += where(randomized, _favoured(recorder.probe, policy, batch, point), 0.0)
+        sums[_FAVOURED] += where(randomized, _favoured(recorder.probe, policy, block, point), 0.0)
     if len(recorder.moments):
         _add_moments(recorder, batch, point)
     if len(recorder.trace):
-        _add_to_trace(recorder, policy, batch, point)
+        _add_to_trace(recorder, policy, batch, block, point)
 
 
 @inlined
-def _favoured(probe: int, policy: PolicyState, batch: int, point: Point) -> Value:
+def _favoured(probe: int, policy: PolicyState, block: int, point: Point) -> Value:
     """A term's coefficient is averaged over the options."""
-    rows, known, settings = lanes(point.rows), lanes(policy.known[batch]), policy.settings
+    rows, known, settings = lanes(point.rows), lanes(policy.known[block]), policy.settings
     mean, variance = rows[ESTIMATE], rows[VARIANCE]
     if probe != WHOLE_EFFECT:
         mean = variance = 0.0 * known[0]
@@ -106,7 +106,7 @@ def _add_moments(recorder: RecorderState, batch: int, point: Point) -> None:
 
 
 @inlined
-def _add_to_trace(recorder: RecorderState, policy: PolicyState, batch: int, point: Point) -> None:
+def _add_to_trace(recorder: RecorderState, policy: PolicyState, batch: int, block: int, point: Point) -> None:
     options = len(point.chances)
     for lane in range(WIDTH):
         cursor = recorder.cursors[batch, lane]
@@ -116,5 +116,5 @@ def _add_to_trace(recorder: RecorderState, policy: PolicyState, batch: int, poin
             for option in range(options):
                 recorder.trace[cursor, _CHANNELS + option] = point.chances[option, lane]
             for term in range(policy.wanted):
-                recorder.trace[cursor, _CHANNELS + options + term] = policy.known[batch, row(term), lane]
+                recorder.trace[cursor, _CHANNELS + options + term] = policy.known[block, row(term), lane]
             recorder.cursors[batch, lane] += 1

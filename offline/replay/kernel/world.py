@@ -9,6 +9,7 @@ from offline.replay.kernel.draws import NOISE, OUTCOMES, deviation, poisson, uni
 from offline.replay.kernel.point import (
     ACTION,
     ACTUAL_GAIN,
+    ALIKE,
     AVAILABLE,
     BASELINE,
     CARRIED,
@@ -65,7 +66,8 @@ def load(world: WorldState, batch: int, step: int, point: Point) -> None:
     """Copy each user's row of the table into the point."""
     rows, spans = lanes(point.rows), lanes(world.spans[batch])
     cell = rows[CELL] = spans[0] + min(spans[1], step)
-    if world.alike[batch]:  # one read then serves every lane
+    point.rows[ALIKE, 0] = world.alike[batch]
+    if world.alike[batch]:
         shared = int(point.rows[CELL, 0])
         for index in range(len(world.loads)):
             rows[world.loads[index, 1]] = world.cells[shared, world.loads[index, 0]]
