@@ -5,14 +5,7 @@ from typing import Any
 
 import click
 
-from offline.commands.options import (
-    column_option,
-    participants_option,
-    report_option,
-    seed_option,
-    study_option,
-    trial_argument,
-)
+from offline.commands.options import participants_option, report_option, seed_option, trial_options
 from stepcue.output import json_option
 
 Command = Callable[..., Any]
@@ -33,10 +26,14 @@ def _folds(ctx: click.Context, param: click.Parameter, text: str) -> int | list[
     return [[one for one in fold.split(",") if one.strip()] for fold in text.split("/") if fold.strip()]
 
 
+world_options = _all_of(
+    click.option("--heterogeneity", default=0.0, help="SD of each user's own deviation in the effect coefficients."),
+    click.option("--burden", default=0.0, help="What each recent send adds to later outcomes, such as -0.02."),
+    click.option("--habituation", default=0.0, help="What each recent send adds to the next one's effect, such as -0.04."),
+    click.option("--decay", default=0.95, help="The share of a send that still counts as recent one decision point later."),
+)
 replay_options = _all_of(
-    trial_argument,
-    study_option,
-    column_option,
+    trial_options,
     participants_option,
     click.option("--users", default=2500, help="Simulated users, drawn from the participants with replacement."),
     click.option("--update-every", default=1, metavar="DAYS", help="Days between batch updates."),
@@ -47,7 +44,7 @@ replay_options = _all_of(
         help="The true reward model; nonlinear adds squares and products of features to the effect.",
     ),
     click.option("--cohort", type=int, help="Users who learn together. Shows results with and without pooling."),
-    click.option("--heterogeneity", default=0.0, help="SD of each user's own deviation in the effect coefficients."),
+    world_options,
     seed_option,
     json_option,
     report_option,

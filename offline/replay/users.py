@@ -21,7 +21,7 @@ from policy.lanes import WIDTH
 from stepcue.progress import progress
 
 GROUP = 4096  # users that a thread takes at a time
-GROUP_NUMBERS = 1 << 21  # or fewer, where their state would hold more numbers than this
+GROUP_NUMBERS = 1 << 20  # or fewer, where their state would hold more numbers than this
 Totals = dict[str, Floats]
 
 
