@@ -29,8 +29,12 @@ def _folds(ctx: click.Context, param: click.Parameter, text: str) -> int | list[
 world_options = _all_of(
     click.option("--heterogeneity", default=0.0, help="SD of each user's own deviation in the effect coefficients."),
     click.option("--burden", default=0.0, help="What each recent send adds to later outcomes, such as -0.02."),
-    click.option("--habituation", default=0.0, help="What each recent send adds to the next one's effect, such as -0.04."),
-    click.option("--decay", default=0.95, help="The share of a send that still counts as recent one decision point later."),
+    click.option(
+        "--habituation", default=0.0, help="What each recent send adds to the next one's effect, such as -0.04."
+    ),
+    click.option(
+        "--decay", default=0.95, help="The share of a send that still counts as recent one decision point later."
+    ),
 )
 replay_options = _all_of(
     trial_options,

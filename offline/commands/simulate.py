@@ -3,11 +3,9 @@ from typing import Any
 
 import click
 
-from offline.commands.options import present
+from offline.commands.options import TrialFile, present
 from offline.commands.replay_options import replay_options
 from offline.replay.simulation import simulate
-from offline.tables.trial import read_trial
-from policy import Study
 from stepcue.options import comma_separated
 
 
@@ -15,8 +13,6 @@ from stepcue.options import comma_separated
 @click.option("--truth-from", callback=comma_separated, metavar="IDS", help="Fit the true rewards on these instead.")
 @click.option("--variant", help='Keep only some of "ac fc pc". Also takes small, none or a fixed probability.')
 @replay_options
-def command(
-    trial: Path, study: Study, columns: dict[str, str], as_json: bool, report: Path | None, **options: Any
-) -> None:
+def command(trial: TrialFile, as_json: bool, report: Path | None, **options: Any) -> None:
     """Run a study file, as it would be deployed, on simulated users drawn from TRIAL."""
-    present(simulate(read_trial(trial, study, columns=columns), study, **options), as_json, report)
+    present(simulate(trial.read(), trial.study, **options), as_json, report)

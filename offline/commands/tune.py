@@ -3,11 +3,10 @@ from typing import Any
 
 import click
 
-from offline.commands.options import present
+from offline.commands.options import TrialFile, present
 from offline.commands.replay_options import replay_options, search_options
-from offline.tables.trial import read_trial
 from offline.tuning.cross_validation import tune
-from policy import Study, write_study
+from policy import write_study
 from stepcue.errors import StepcueError
 from stepcue.options import NEW_FILE
 
@@ -22,9 +21,7 @@ DEFAULT_OUT = Path("tuned.toml")
 @search_options
 @replay_options
 def command(
-    trial: Path,
-    study: Study,
-    columns: dict[str, str],
+    trial: TrialFile,
     as_json: bool,
     report: Path | None,
     out: Path | None,
@@ -36,7 +33,7 @@ def command(
     """
     if out is None and DEFAULT_OUT.exists():
         raise StepcueError(f"{DEFAULT_OUT} exists; name the file to write, or to replace, with --write-study")
-    result = tune(read_trial(trial, study, columns=columns), study, **options)
+    result = tune(trial.read(), trial.study, **options)
     write_study(result.study, out or DEFAULT_OUT)
     present(result, as_json, report)
     click.echo(f"Wrote {out or DEFAULT_OUT}", err=True)
