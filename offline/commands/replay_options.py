@@ -26,6 +26,10 @@ def _folds(ctx: click.Context, param: click.Parameter, text: str) -> int | list[
     return [[one for one in fold.split(",") if one.strip()] for fold in text.split("/") if fold.strip()]
 
 
+def _numbers(ctx: click.Context, param: click.Parameter, text: str | None) -> list[float] | None:
+    return [click.FLOAT(one, param, ctx) for one in text.split(",")] if text else None
+
+
 world_options = _all_of(
     click.option("--heterogeneity", default=0.0, help="SD of each user's own deviation in the effect coefficients."),
     click.option("--burden", default=0.0, help="What each recent send adds to later outcomes, such as -0.02."),
@@ -49,6 +53,14 @@ replay_options = _all_of(
     ),
     click.option("--cohort", type=int, help="Users who learn together. Shows results with and without pooling."),
     world_options,
+    click.option(
+        "--effect",
+        "effects",
+        callback=_numbers,
+        metavar="E[,E…]",
+        help="The true average effect in place of the fitted one: one number, or one for each option.",
+    ),
+    click.option("--days", type=int, help="Repeat each participant's contexts to this many days."),
     seed_option,
     json_option,
     report_option,

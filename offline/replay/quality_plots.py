@@ -10,7 +10,9 @@ from scipy.ndimage import gaussian_filter1d
 
 from offline.replay.decisions import running_total, sample_decisions
 from offline.replay.runs import Run
+from offline.results.labels import a_send, scale_label
 from offline.results.plots import COLOURS, plot
+from policy import Study
 
 USERS_DRAWN = 40
 POINTS_DRAWN = 500
@@ -18,15 +20,17 @@ MAX_PERIODS = 6
 
 
 def quality_figures(runs: Sequence[Run]) -> Iterator[tuple[str, Figure]]:
-    for number, (caption, figure) in enumerate(_metrics(sample_decisions(runs), *runs[0].users.world.limits), start=1):
+    world = runs[0].users.world
+    for number, (caption, figure) in enumerate(_metrics(sample_decisions(runs), world.study, *world.limits), start=1):
         yield f"Quality metric {number}. {caption}", figure
 
 
-def _metrics(points: pd.DataFrame, low: float, high: float) -> Iterator[tuple[str, Figure]]:
+def _metrics(points: pd.DataFrame, study: Study, low: float, high: float) -> Iterator[tuple[str, Figure]]:
     points = points.reset_index(drop=True)
+    unit = f"in {scale_label(study)}"
     day, user = points["day"], points["user"]
     for kind in ("expected", "actual"):
-        totals, label = running_total(points, f"{kind}_regret"), f"cumulative {kind} regret"
+        totals, label = running_total(points, f"{kind}_regret"), f"{kind} regret so far, {unit}"
         yield f"Cumulative {kind} regret of some users, and the mean of all.", _users(totals, label)
         yield f"Cumulative {kind} regret across users.", _bands(totals.stack(), label)
 
@@ -40,8 +44,8 @@ def _metrics(points: pd.DataFrame, low: float, high: float) -> Iterator[tuple[st
 
     daily = points.groupby(["day", "user"])[["sent", "held_back", "error", "effect_error"]]
     counts, means = daily.sum(), daily.mean()
-    yield "Suggestions sent to a user in a day.", _counts(counts["sent"], "suggestions in a day")
-    yield "Suggestions a day, across users.", _bands(counts["sent"], "suggestions")
+    yield "How many are sent to a user in a day.", _counts(counts["sent"], "sent in a day")
+    yield "Sends a day, across users.", _bands(counts["sent"], "sent a day")
     yield "How often dosage feedback held back in a day.", _counts(counts["held_back"], "times held back in a day")
     yield "The share of users whom dosage feedback held back.", _share(counts["held_back"] > 0, "share of users")
     yield "Times held back in a day, across users.", _bands(counts["held_back"], "times held back")
@@ -54,9 +58,9 @@ def _metrics(points: pd.DataFrame, low: float, high: float) -> Iterator[tuple[st
 
     span = 7 * -(-(day.max() + 1) // (7 * MAX_PERIODS))  # whole weeks
     periods = {f"days {key * span}–{(key + 1) * span - 1}": rows for key, rows in points.groupby(day // span)}
-    yield "The true effect of a suggestion, by period: histogram and smoothed density.", _densities(periods)
-    yield "The true effect over time.", _bands(by_day["effect"], "true effect")
-    figure, axes = plot("true effect", "probability")
+    yield f"The true effect of {a_send(study)}, by period.", _densities(periods, f"true effect, {unit}")
+    yield "The true effect over time.", _bands(by_day["effect"], f"true effect, {unit}")
+    figure, axes = plot(f"true effect, {unit}", "probability")
     for name, rows in periods.items():
         drawn = rows.sample(min(POINTS_DRAWN, len(rows)), random_state=0)
         axes.scatter(drawn["effect"], drawn["probability"], s=4, alpha=0.5, label=name)
@@ -105,8 +109,8 @@ def _counts(counts: pd.Series, label: str) -> Figure:
     return figure
 
 
-def _densities(periods: dict[str, pd.DataFrame]) -> Figure:
-    figure, axes = plot("true effect", "density")
+def _densities(periods: dict[str, pd.DataFrame], label: str) -> Figure:
+    figure, axes = plot(label, "density")
     bins = np.histogram_bin_edges(np.concatenate([rows["effect"] for rows in periods.values()]), 60)
     for colour, (name, rows) in zip(COLOURS, periods.items(), strict=False):
         density, _ = np.histogram(rows["effect"], bins, density=True)

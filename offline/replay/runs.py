@@ -87,21 +87,3 @@ def average(summaries: Sequence[dict[str, Any]]) -> dict[str, Any]:
         else:
             merged[key] = sum(values) if isinstance(first, int) else float(np.mean(values))
     return merged
-
-
-def as_row(summary: dict[str, Any]) -> dict[str, Any]:
-    """A summary's columns in a table of policies."""
-    return {
-        "MUER": summary["muer"]["mean"],
-        "SD of MUER": summary["muer"]["sd"],
-        "MUAR": summary["muar"]["mean"],
-        "sent a day": f"{summary['suggestions_per_day']:.2f}",
-        "dosage binds": f"{summary['dosage_binds']:.0%}",
-        "clipping binds": f"{summary['clipping_binds']:.0%}",
-    }
-
-
-def as_variances(regret: dict[str, float]) -> dict[str, str]:
-    """A regret's columns in Tables 6.1 and 6.2."""
-    variances = {"total": regret["sd"] ** 2, "within": regret["within"], "between": regret["between"]}
-    return {f"{name} variance": f"{value:.6f}" for name, value in variances.items()}

@@ -1,6 +1,6 @@
 """The conditions of a replay, apart from the policy: how a past trial becomes a world, and users are drawn in it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import get_args
 
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from offline.replay.memory import require_memory
+from offline.replay.pilot import component_rows, counted_components
 from offline.replay.residuals import resampled
 from offline.replay.truth import Shape, Truth
 from offline.replay.users import SimulatedUsers
@@ -21,6 +22,7 @@ LIMITS = {
     "users": (1, 50_000_000),
     "update_every": (1, 36_500),
     "cohort": (1, 100_000),
+    "heterogeneity": (0, 10**9),
     "burden": (-(10**9), 10**9),
     "habituation": (-(10**9), 10**9),
     "decay": (0, 1),
@@ -38,7 +40,7 @@ class Scenario:
     update_every: int = 1
     truth: Shape = "linear"
     cohort: int | None = None
-    heterogeneity: float | Mapping[str, float] = 0.0
+    heterogeneity: float = 0.0
     seed: int = 0
     burden: float = 0.0
     habituation: float = 0.0
@@ -47,9 +49,7 @@ class Scenario:
     effects: Sequence[float] | None = None
 
     def __post_init__(self) -> None:
-        sds = self.heterogeneity.values() if isinstance(self.heterogeneity, Mapping) else [self.heterogeneity]
         checks = [(name, getattr(self, name), *limits) for name, limits in LIMITS.items()]
-        checks += [("heterogeneity", sd, 0, 10**9) for sd in sds]
         checks += [("effect", effect, -(10**9), 10**9) for effect in self.effects or ()]
         for name, value, low, high in checks:
             if value is not None and not low <= value <= high:
@@ -70,7 +70,11 @@ class Scenario:
         if (world := self._world(trial, fitted_on, study)) is None:
             raise StepcueError("these participants have no available decision point to replay")
         beside = Scenario(users=1, days=self.days)
-        found = (beside._world(trial, fitted_on, study.focus(name)) for name in counted_components(study))
+        found = (
+            beside._world(trial, fitted_on, study.focus(name))
+            for name in counted_components(study)
+            if "component" in trial
+        )
         others = [other for other in found if other]
         pools = any(one.study.policy.pooling for one in (world, *others))
         people = len(world.participants)
@@ -113,21 +117,10 @@ class Scenario:
     def _shifts(self, world: World) -> Floats:
         """What moves each option's average effect to the one asked for. One number moves all the options alike."""
         options = world.study.option_count
-        if self.effects is None:
+        if not self.effects:
             return np.zeros(options)
         if len(self.effects) not in (1, options):
             each = f", or one for each of the {options} options" if options > 1 else ""
             raise StepcueError(f"{len(self.effects)} effects are given; expected one{each}")
         averages = np.asarray(world.effects)[world.rows["available"].to_numpy() == 1].mean(axis=0)
         return np.zeros(options) + self.effects - (averages if len(self.effects) > 1 else averages.mean())
-
-
-def component_rows(trial: pd.DataFrame, study: Study) -> pd.DataFrame:
-    """The rows of the component in view."""
-    return trial[trial["component"] == study.component] if len(study.names) > 1 and "component" in trial else trial
-
-
-def counted_components(study: Study) -> list[str]:
-    """The other components that a history counts, and that must therefore be played too."""
-    counted = {name for history in study.history.values() for name in history.components or ()}
-    return [name for name in study.names if name in counted and name != study.component]

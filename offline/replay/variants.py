@@ -6,12 +6,13 @@ from typing import Self
 
 import numpy as np
 
+from offline.results.numbers import joined
 from offline.reward.model import small_model
 from policy import Component, Study, revise_study
 from policy.algorithm import ALONE, FIXED
 from stepcue.errors import StepcueError
 
-PARTS = ("ac", "fc", "pc", "small")
+PARTS = {"ac": "centering", "fc": "feedback", "pc": "clipping", "small": "fewer terms"}
 HEARTSTEPS_PROBABILITY = 0.6
 
 
@@ -67,7 +68,16 @@ class Variant:
         return policy
 
     def name(self, study: Study) -> str:
+        if self.fixed is None and not study.learns:
+            return study.policy.allocation.rule
         return f"{self} pooled" if study.policy.pooling and self.fixed is None else str(self)
+
+    @property
+    def in_words(self) -> str:
+        if self.fixed is not None:
+            return f"a fixed probability of {self.fixed:g}"
+        used = [words for part, words in PARTS.items() if part in self.parts]
+        return f"learning with {joined(used)}" if used else "bare learning"
 
     def __str__(self) -> str:
         if self.fixed is not None:

@@ -51,7 +51,7 @@ class World:
         The world reruns a real trial. Histories are those in the table, moved only by sends that differ from the
         logged ones, and rewards are taken exactly as given.
     heterogeneity
-        The SD of each user's own deviation in every effect coefficient, or in each named one.
+        The SD of each user's own deviation in each effect coefficient whose term is not made from a history.
     noise
         Residuals, of which one is drawn and added to each reward. For a count they are factors with a mean of 1.
     coefficients
@@ -64,7 +64,7 @@ class World:
     effects: ArrayLike
     joined: ArrayLike = 0
     stored_history: bool = False
-    heterogeneity: float | Mapping[str, float] = 0.0
+    heterogeneity: float = 0.0
     noise: Floats = field(default_factory=lambda: np.zeros(0))
     fatigue: Fatigue = field(default_factory=Fatigue)
     coefficients: Mapping[tuple[str, str | None, str], float] = field(default_factory=dict)
@@ -102,9 +102,8 @@ class World:
     @cached_property
     def deviations(self) -> dict[str, float]:
         """The SD between users of each effect coefficient that varies."""
-        terms, given = context_terms(self.study, self.study.prior.effect), self.heterogeneity
-        sds = {term: given.get(term, 0.0) if isinstance(given, Mapping) else given for term in terms}
-        return {term: float(sd) for term, sd in sds.items() if sd}
+        terms = context_terms(self.study, self.study.prior.effect) if self.heterogeneity else []
+        return dict.fromkeys(terms, float(self.heterogeneity))
 
     def layout(self, on_grid: bool, logged: bool) -> Layout:
         """The rows as the kernel reads them. See `lay_out`."""

@@ -11,6 +11,7 @@ import pandas as pd
 from offline.replay.runs import Run
 from offline.replay.scenario import Scenario
 from offline.replay.variants import Variant
+from offline.replay.wording import THESIS, world_in_words
 from offline.tables.trial import select_participants
 from offline.tuning.parameters import Parameters, search_space
 from offline.tuning.search import Sweep, search
@@ -21,6 +22,7 @@ from stepcue.errors import StepcueError
 from stepcue.progress import progress
 
 MIN_TRAINING = 2
+INTERVALS = "Differences in regret have t intervals over the folds, or clustered by participant where those are wider."
 
 
 class Fold(NamedTuple):
@@ -40,6 +42,15 @@ class Tuned(NamedTuple):
     sweeps: list[Sweep]
     training: Training
     best: Parameters
+
+
+def require_learning(study: Study) -> None:
+    if not study.learns:
+        learning = [name for name, keys in study.components.items() if keys.learns]
+        advice = f"choose {' or '.join(learning)} with --component" if learning else "`simulate` shows how it would do"
+        raise StepcueError(
+            f"the {study.policy.allocation.rule} rule learns nothing, so it cannot be tuned; {advice}"
+        )
 
 
 def make_folds(trial: pd.DataFrame, folds: int | Sequence[Iterable[str]], seed: int) -> list[Fold]:
@@ -74,6 +85,17 @@ class Plan:
             if (value := getattr(self, name)) is not None and not low <= value <= high:
                 raise StepcueError(f"{name} is {value}; expected {low} to {high:,}")
 
+    def in_words(self, study: Study) -> str:
+        """For a paragraph of methods."""
+        fair = f", among values whose SD was within {self.sd_cutoff:g} times the least" if self.sd_cutoff else ""
+        mean = "fitted on the half of the participants not being replayed" if self.prior == "split" else "0"
+        return (
+            f"{world_in_words(self.scenario, study)} One parameter at a time was swept over up to {self.values} values, "
+            f"for {self.cycles} cycle{'s' * (self.cycles > 1)}, to minimize the mean expected regret of "
+            f"{self.scenario.users:,} users{fair} (Algorithm {3 if fair else 2} of {THESIS}). In the search, prior "
+            f"means were {mean}."
+        )
+
 
 @dataclass(frozen=True)
 class Experiment:
@@ -101,5 +123,8 @@ def experiment(
     """Set up workers and a progress bar for a number of searches."""
     if study.policy.pooling and not plan.scenario.cohort:  # the whole trial's size, not a fold's
         plan = replace(plan, scenario=replace(plan.scenario, cohort=trial["participant"].nunique()))
-    with progress("Tuning", searches) as advance, workers(fingerprint(trial, study, plan, details), scheduler) as score:
+    with (
+        progress("Tuning", searches) as advance,
+        workers(fingerprint(trial, study, study.component, plan, details), scheduler) as score,
+    ):
         yield Experiment(plan, score, advance)

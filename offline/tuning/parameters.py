@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from offline.replay.stress import HEARTSTEPS_NOISE_VARIANCE
 from offline.reward.model import RewardModel
 from policy import Study, revise_study
 from policy.algorithm import Floats
 from policy.study import Coefficient
 
+DIGITS = 6  # of a fitted mean in a study file
 DOSAGE = ("target_share", "window", "strength")
-HEARTSTEPS_NOISE_VARIANCE = 7.35
 
 
 class Parameters(NamedTuple):
@@ -50,7 +51,7 @@ def with_prior(study: Study, mean: RewardModel | None, variance: float | None = 
 
     def centred(terms: Mapping[str, Coefficient], means: Floats) -> dict[str, Any]:
         return {
-            term: {"mean": float(value), "variance": variance or old.variance}
+            term: {"mean": float(f"{value:.{DIGITS}g}"), "variance": variance or old.variance}
             for (term, old), value in zip(terms.items(), means, strict=True)
         }
 

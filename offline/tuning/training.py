@@ -8,6 +8,7 @@ from typing import Literal, Self
 import numpy as np
 import pandas as pd
 
+from offline.replay.pilot import component_rows
 from offline.replay.runs import Run
 from offline.replay.scenario import Scenario
 from offline.replay.users import SimulatedUsers
@@ -65,11 +66,16 @@ class Training:
             half = replace(scenario, users=-(-scenario.users // 2))
             for part, ids in enumerate(split(trial, 2, scenario.seed), start=1):
                 replayed = trial["participant"].isin(ids)
-                worlds.append((half.draw(trial[replayed], study, part=part), least_squares(trial[~replayed], terms)))
+                worlds.append(
+                    (
+                        half.draw(trial[replayed], study, part=part),
+                        least_squares(component_rows(trial[~replayed], study), terms),
+                    )
+                )
         else:
             raise StepcueError(f"prior is {prior!r}; expected split or zero")
-        digest = fingerprint(trial, study, str(variant), tune_dosage, prior, scenario)
-        return cls(terms, variant, tune_dosage, least_squares(trial, terms), worlds, digest)
+        digest = fingerprint(trial, study, study.component, str(variant), tune_dosage, prior, scenario)
+        return cls(terms, variant, tune_dosage, least_squares(component_rows(trial, study), terms), worlds, digest)
 
     def study_for(self, parameters: Parameters, prior_mean: RewardModel | None) -> Study:
         return parameters.apply(self.study, prior_mean, self.fit.noise_variance, self.tune_dosage)

@@ -3,10 +3,15 @@ import pytest
 from distributed import LocalCluster
 
 from offline import compare, fit, sample_trial, tune, write_trial
+from offline.reward.model import least_squares
+from offline.tables.analysis import analysis_rows
 from offline.tuning import workers
+from offline.tuning.changes import edges
+from offline.tuning.search import Sweep
 from offline.tuning.training import Training
 from policy import load_study, revise_study
 from stepcue.errors import StepcueError
+from tests.policy.designs import two_nudges
 
 QUICK = {"users": 64, "cycles": 1, "values": 4}
 QUICK_OPTIONS = ["--users", 64, "--cycles", 1, "--values", 3]
@@ -31,19 +36,64 @@ def path(trial, tmp_path):
 
 def test_the_written_study_keeps_the_teams_protections(trial, path, study, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    result = cli("tune", path, *QUICK_OPTIONS, "--json", "--report", "report.html")
+    result = cli("tune", path, *QUICK_OPTIONS, "--adopt-tuned", "--json", "--report", "report.html")
     written, fitted = load_study("tuned.toml"), fit(trial).to_dict()
     assert (written.policy.dosage, written.policy.clip) == (study.policy.dosage, study.policy.clip)
     assert written.policy.gamma == result["parameters"]["gamma"]
-    assert written.prior.effect["intercept"].mean == pytest.approx(fitted["effect"]["intercept"]["estimate"])
+    assert written.prior.effect["intercept"].mean == pytest.approx(fitted["effect"]["intercept"]["estimate"], rel=1e-5)
+    assert "The file tuned.toml has the tuned values" in result["conclusion"]
+    change = {"key": "policy.noise_variance", "old": 7.35, "new": written.policy.noise_variance}
+    assert change in result["changes"]
     assert list(result["held_out"]) == ["tuned", "refitted", "untuned", "fixed"]
     assert sorted(one for fold in result["folds"] for one in fold["held_out"]) == sorted(set(trial.participant))
     assert "Sweeps of gamma" in (tmp_path / "report.html").read_text()
     assert "tuned.toml exists" in cli("tune", path, *QUICK_OPTIONS, fails=True)
 
 
+def test_the_teams_study_is_kept_unless_a_change_is_a_clear_gain(study):
+    trial = sample_trial(participants=24, days=21)
+    kept = tune(trial, study, **QUICK)
+    assert (kept.recommended, kept.study, kept.to_dict()["changes"]) == ("untuned", study, [])
+    assert kept.conclusion.startswith("Keep your study")
+
+    helped = trial.assign(outcome=(trial.outcome * (1 + 9 * trial.action)).clip(upper=20_000))
+    mistaken = revise_study(study, prior={"effect": {"intercept": {"mean": -1, "variance": 0.001}}})
+    changed = tune(helped, mistaken, **QUICK)
+    assert changed.recommended != "untuned"
+    assert changed.differences[changed.recommended, "untuned"].high < 0 < changed.study.prior.effect["intercept"].mean
+
+
+def test_a_value_at_the_end_of_its_range_is_named():
+    def sweep(name, chosen):
+        return Sweep(1, name, [0.1, 0.5, 1.0], None, None, chosen)
+
+    sweeps = [sweep("strength", 0.1), sweep("strength", 0.5), sweep("prior_variance", 0.1), sweep("window", 1.0)]
+    assert edges([*sweeps, sweep("gamma", 1.0)]) == {"prior_variance": "lowest", "window": "highest"}
+
+
+def test_dosage_feedback_is_tuned_to_hold_back_only_where_people_tire(trial):
+    def sent(**world):
+        result = tune(trial, tune_dosage=True, effects=[0.5], folds=2, **QUICK, **world)
+        return result.held_out["tuned"]["suggestions_per_day"]
+
+    assert sent(burden=-0.1) < 0.6 * sent()
+
+
+def test_a_component_with_options_and_histories_is_tuned_beside_the_others():
+    study = two_nudges()
+    trial = sample_trial(study, participants=12, days=14)
+    result = tune(trial, study, adopt_tuned=True, folds=2, users=12, cycles=1, values=2)
+    assert result.study.components["diary"] == study.components["diary"]
+    assert (result.study.policy.cap, result.study.policy.long_run) == (study.policy.cap, study.policy.long_run)
+    fitted = least_squares(analysis_rows(trial, study)[0], study).effect[::3]
+    means = [result.study.prior.of_option(option)["intercept"].mean for option in study.options]
+    np.testing.assert_allclose(means, fitted, rtol=1e-5)
+    with pytest.raises(StepcueError, match="fixed rule learns nothing.*choose walk with --component"):
+        tune(trial, study, component="diary")
+
+
 def test_dosage_is_tuned_only_when_asked(trial, study):
-    result = tune(trial, tune_dosage=True, **QUICK)
+    result = tune(trial, tune_dosage=True, adopt_tuned=True, **QUICK)
     found, dosage = result.final.parameters, result.study.policy.dosage
     assert len(found) == 6
     assert (dosage.window, dosage.target) == (found["window"], int(found["target_share"] * found["window"]))
@@ -71,7 +121,7 @@ def test_each_half_is_replayed_with_the_other_halfs_fit_as_its_prior(trial):
 
 def test_a_pooled_study_stays_pooled(trial, study):
     result = tune(trial, revise_study(study, policy={"pooling": True}), cohort=16, heterogeneity=0.1, **QUICK)
-    assert (result.study.policy.pooling, result.study.policy.gamma) == (True, 1)
+    assert (result.final.study.policy.pooling, result.final.study.policy.gamma) == (True, 1)
     assert result.held_out["refitted"] != result.held_out["refitted_unpooled"]
 
 
