@@ -14,17 +14,17 @@ from policy.algorithm import Floats, Integers
 _FACTORS = 4096  # quantiles that stand for a gamma distribution
 
 
-def resampled(world: World, truth: Truth, days: int | None) -> World:
+def resampled(world: World, truth: Truth, taken: Floats, days: int | None) -> World:
     """Split a world's baselines into the fit, each participant's own level, and noise that is drawn at each point.
 
-    With `days`, each participant's days are repeated, or cut, to that number.
+    `taken` is the effect of each row's logged action. With `days`, each participant's days are repeated or cut.
     """
     rows, owner = world.rows, pd.factorize(world.rows["participant"])[0]
     fitted = truth.baseline(rows)
     residuals = np.asarray(world.baseline) - fitted
     seen = (rows["available"].to_numpy() == 1) & ~np.isnan(residuals)
     levels = _own_levels(residuals[seen], owner[seen], len(world.participants))[owner]
-    noise = _noise(world.kind, (residuals - levels)[seen], (fitted + levels)[seen])
+    noise = _noise(world.kind, (residuals - levels)[seen], (fitted + levels + taken)[seen])
     levels[np.isnan(residuals)] = np.nan
     if days is None:
         return replace(world, baseline=fitted + levels, noise=noise)

@@ -99,7 +99,7 @@ class Scenario:
         # The action really taken gets the reward really seen.
         world = World(study, rows, transform_outcome(study, rows["outcome"]) - taken, effects)
         if self.days or world.kind != "continuous":
-            world = resampled(world, truth, self.days)
+            world = resampled(world, truth, taken, self.days)
         shifts = self._shifts(world)
         coefficients = truth.coefficients
         for option, shift in zip(study.options or [None], shifts, strict=True):

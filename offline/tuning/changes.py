@@ -21,7 +21,7 @@ PARAMETERS = {
 
 
 def changed_values(old: Study, new: Study) -> pd.DataFrame:
-    """`key`, `old` and `new`, for each number that differs by more than rounding. A key that a study lacks is NaN there."""
+    """`key`, `old` and `new`, for each number that differs by more than rounding. A key that is new was NaN."""
     before, after = dict(_values(old)), dict(_values(new))
     rows = [(key, before.get(key), value) for key, value in after.items() if not _same(before.get(key), value)]
     return pd.DataFrame(rows, columns=["key", "old", "new"]).astype({"old": float, "new": float})

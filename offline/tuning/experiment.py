@@ -48,9 +48,7 @@ def require_learning(study: Study) -> None:
     if not study.learns:
         learning = [name for name, keys in study.components.items() if keys.learns]
         advice = f"choose {' or '.join(learning)} with --component" if learning else "`simulate` shows how it would do"
-        raise StepcueError(
-            f"the {study.policy.allocation.rule} rule learns nothing, so it cannot be tuned; {advice}"
-        )
+        raise StepcueError(f"the {study.policy.allocation.rule} rule learns nothing to tune; {advice}")
 
 
 def make_folds(trial: pd.DataFrame, folds: int | Sequence[Iterable[str]], seed: int) -> list[Fold]:
@@ -90,7 +88,7 @@ class Plan:
         fair = f", among values whose SD was within {self.sd_cutoff:g} times the least" if self.sd_cutoff else ""
         mean = "fitted on the half of the participants not being replayed" if self.prior == "split" else "0"
         return (
-            f"{world_in_words(self.scenario, study)} One parameter at a time was swept over up to {self.values} values, "
+            f"{world_in_words(self.scenario, study)} Each parameter in turn was swept over up to {self.values} values, "
             f"for {self.cycles} cycle{'s' * (self.cycles > 1)}, to minimize the mean expected regret of "
             f"{self.scenario.users:,} users{fair} (Algorithm {3 if fair else 2} of {THESIS}). In the search, prior "
             f"means were {mean}."

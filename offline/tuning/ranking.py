@@ -177,7 +177,7 @@ class Comparison(Result):
     def notes(self) -> list[str]:
         ends = [edges(entry.sweeps) for entry in self.entries[self.recommended]]
         return [
-            "A variant without clipping can have a regret below 0, but cannot be served: its trial could not be analysed.",
+            "A variant without clipping can have regret below 0, but cannot be served: nobody could analyse it.",
             *(
                 f"In every fold the search ended on the {end} value that it tries for the {PARAMETERS[name]}."
                 for name, end in ends[0].items()
@@ -190,9 +190,8 @@ class Comparison(Result):
     def methods(self) -> str:
         return (
             f"{len(self.entries) - 1} variants of the sampler of the study {self.study.name!r} were each tuned by "
-            f"replaying a past trial. {self.plan.in_words(self.study)} This was done with each of {len(self.held_out)} "
-            "folds of participants held out, and tested on them beside fixed randomization. "
-            f"{INTERVALS}"
+            f"replaying a past trial. {self.plan.in_words(self.study)} Each of {len(self.held_out)} "
+            f"folds of participants was held out in turn, to test them beside fixed randomization. {INTERVALS}"
         )
 
     def glosses(self) -> dict[str, str]:

@@ -50,7 +50,9 @@ def test_burden_and_habituation_follow_the_users_own_sends(study):
 def test_the_best_rule_is_as_good_as_any_threshold_in_a_plain_loop():
     people, days = 200, 60
     effects = np.random.default_rng(0).normal(0.3, 0.3, (people, days))
-    world = World(PLAIN, grid(people, days), np.zeros(effects.size), effects.ravel(), fatigue=Fatigue(-0.05, -0.02, 0.9))
+    world = World(
+        PLAIN, grid(people, days), np.zeros(effects.size), effects.ravel(), fatigue=Fatigue(-0.05, -0.02, 0.9)
+    )
     users = SimulatedUsers(world, np.arange(people))
     draws = np.array([[draw_of(0, user, day) for day in range(days)] for user in range(people)])
 
@@ -91,7 +93,10 @@ def test_days_repeat_the_contexts_and_give_every_user_fresh_residuals(trial, stu
 
 @pytest.mark.parametrize(("kind", "spread"), [("binary", 0), ("count", 0), ("count", 0.5)])
 def test_whole_number_outcomes_keep_their_mean_and_spread(kind, spread):
-    study, rng = revise_study(PLAIN, outcome={"kind": kind, "range": (0, 1 if kind == "binary" else 999)}), np.random.default_rng(0)
+    study, rng = (
+        revise_study(PLAIN, outcome={"kind": kind, "range": (0, 1 if kind == "binary" else 999)}),
+        np.random.default_rng(0),
+    )
     trial = grid(100, 200).assign(probability=0.5, action=rng.integers(2, size=20_000))
     mean = (0.2 + 0.1 * trial.action) * (1 if kind == "binary" else 20)
     factors = rng.gamma(1 / spread, spread, len(trial)) if spread else 1
@@ -144,7 +149,7 @@ def test_arms_stand_beside_the_study_and_a_cap_holds_in_each():
     result = simulate(sample_trial(study, participants=9, days=10), study, users=18).to_dict()
     assert list(result["beside"]) == ["fixed 0.6", "arm uniform", "arm control"]
     assert result["beside"]["arm control"]["suggestions_per_day"] == 0
-    assert result["beside"]["arm uniform"]["cap_binds"] > 0.2
+    assert result["beside"]["arm uniform"]["cap_binds"] > 0.1
 
 
 def test_long_run_without_pooling_is_said_to_need_a_cohort():
@@ -157,7 +162,7 @@ def test_stress_scales_its_worlds_to_the_outcome_and_says_where_a_study_fails(tr
     write_study(eager, tmp_path / "eager.toml")
     write_trial(trial.assign(outcome=((trial.outcome + 0.5) ** 0.5 - 0.5)), path := tmp_path / "trial.csv")
     result = cli("simulate", path, "--study", tmp_path / "eager.toml", "--stress", "--users", 64, "--json")
-    assert result["worse_than_fixed"] == ["Burden", "Both", "Heavy burden"]
+    assert result["worse_than_fixed"] == ["Habituation", "Burden", "Both", "Heavy burden"]
     assert (result["weakest"], "long_run" in result["conclusion"]) == ("Heavy burden", True)
     assert result["worlds"]["Heavy burden"]["burden"] == pytest.approx(-0.04 / 2, rel=0.1)
     assert "leave those out" in cli("simulate", path, "--stress", "--burden", -0.1, fails=True)

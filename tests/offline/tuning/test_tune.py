@@ -88,7 +88,7 @@ def test_a_component_with_options_and_histories_is_tuned_beside_the_others():
     fitted = least_squares(analysis_rows(trial, study)[0], study).effect[::3]
     means = [result.study.prior.of_option(option)["intercept"].mean for option in study.options]
     np.testing.assert_allclose(means, fitted, rtol=1e-5)
-    with pytest.raises(StepcueError, match="fixed rule learns nothing.*choose walk with --component"):
+    with pytest.raises(StepcueError, match=r"fixed rule learns nothing.*choose walk with --component"):
         tune(trial, study, component="diary")
 
 
