@@ -83,13 +83,12 @@ def _joined(connection: Connection, values: list[ColumnElement[Any]], kinds: lis
     sqlite = connection.dialect.name == "sqlite"
     parts: list[ColumnElement[Any]] = []
     for value, kind in zip(values, kinds, strict=True):
-        if kind is float and sqlite:
-            parts += _float_parts(value)
-        elif kind is float:
-            parts.append(func.aggregate_strings(func.coalesce(cast(value, Text), "nan"), ","))
-        else:
-            text = value if sqlite else cast(value, Text)
-            parts.append(func.aggregate_strings(text, _SEPARATOR if kind is str else ","))
+        if kind is str:
+            parts.append(func.aggregate_strings(value, _SEPARATOR))
+        elif not sqlite:
+            parts.append(func.string_agg(func.coalesce(cast(value, Text), "nan"), ","))
+        else:  # left to its default comma, group_concat takes half the time
+            parts += _float_parts(value) if kind is float else [func.group_concat(value)]
     count, *joined = connection.execute(select(func.count(), *parts)).one()
     texts = iter(joined)
     for kind in kinds:
@@ -119,8 +118,8 @@ def _float_parts(value: ColumnElement[Any]) -> list[ColumnElement[Any]]:
     scaled = cast(value - whole, Double) * _SCALE
     fraction = cast(scaled, BigInteger)
     return [
-        func.aggregate_strings(func.coalesce(whole, 0), ","),
-        func.aggregate_strings(func.coalesce(fraction, int(_SCALE)), ","),  # a fraction of 1 stands for null
+        func.group_concat(func.coalesce(whole, 0)),
+        func.group_concat(func.coalesce(fraction, int(_SCALE))),  # a fraction of 1 stands for null
         func.max((scaled != fraction) | (func.abs(value) >= _SCALE)),
     ]
 
