@@ -25,6 +25,7 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql import ClauseElement, visitors
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
+from sqlalchemy.types import UserDefinedType
 
 from service.storage.schema import participants
 
@@ -156,4 +157,13 @@ def _write_one_of(element: _OneOf, compiler: SQLCompiler, **options: Any) -> str
 
 def among(column: ColumnElement[int], keys: Iterable[int]) -> ColumnElement[bool]:
     """`column IN (...)` for thousands of keys, which as parameters would cost more than the query."""
-    return column.in_(bindparam(None, list(keys), expanding=True, literal_execute=True))
+    return column.op("IN", is_comparison=True)(bindparam(None, list(keys), type_=_Keys(), literal_execute=True))
+
+
+class _Keys(UserDefinedType[list[int]]):
+    """Whole numbers written into the statement at one go. One by one, they take a tenth of a large update's time."""
+
+    cache_ok = True
+
+    def literal_processor(self, dialect: Dialect) -> Any:
+        return lambda keys: f"({','.join(map(str, map(int, keys))) or 'NULL'})"

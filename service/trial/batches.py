@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
+from sqlalchemy import exc
+
 from service.storage.database import DatabaseUnavailable
 from service.trial.learners import learners
 from service.trial.trial import StudyVersion
@@ -66,7 +68,7 @@ def isolating_damage(work: Callable[[list[int]], Result], keys: list[int]) -> li
     """Do work that writes nothing. If it fails, halve the batch until those who cause that stand alone."""
     try:
         return [work(keys)]
-    except (DatabaseUnavailable, MemoryError):
+    except (DatabaseUnavailable, MemoryError, exc.ProgrammingError):  # these would befall everyone alike
         raise
     except Exception as error:
         if len(keys) == 1:
