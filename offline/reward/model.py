@@ -22,7 +22,8 @@ SMALL_TERMS = {
     "effect": ("intercept", "study_day", "other_location"),
 }
 SIGNIFICANCE = 0.05
-KEPT_NUMBERS = 1 << 24  # features are kept between passes over the rows if they are no more numbers than this
+BATCH_ROWS = 1 << 16
+KEPT_NUMBERS = 1 << 23  # features are kept between passes over the rows if they are no more numbers than this
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,10 @@ class Regression:
         self._features = Features(study)
         self._kept: Floats | None = None
         if len(self.index) * len(self.terms) <= KEPT_NUMBERS:
-            self._kept = self.features(slice(None))
+            kept = np.empty((len(self.index), len(study.prior.baseline) + len(study.prior.effect)))
+            for start in range(0, len(kept), BATCH_ROWS):
+                kept[start : start + BATCH_ROWS] = self.features(slice(start, start + BATCH_ROWS))
+            self._kept = kept
 
     @cached_property
     def fitted(self) -> LeastSquares:
@@ -121,8 +125,9 @@ class Regression:
         if self._kept is not None:
             return self._kept[part]
         index, names = self.index[part], [*self.study.prior.baseline, *self.study.prior.effect]
-        sources = source_matrix(self.trial.iloc[index[0] : index[-1] + 1], self.study, names)[index - index[0]]
-        return self._features.compute(sources)[:, [self._features.names.index(name) for name in names]]
+        sources = source_matrix(self.trial.iloc[index[0] : index[-1] + 1], self.study, names)
+        features = self._features.compute(sources.take(index - index[0], axis=0))
+        return features.take([self._features.names.index(name) for name in names], axis=1)
 
     def design(self, part: slice, centred: bool = False) -> Floats:
         """[f₁, A f₂], with a block A f₂ for each option. If `centred`, A is less its mean probability."""

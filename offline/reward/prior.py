@@ -12,6 +12,7 @@ from policy import Study, revise_study
 from stepcue.errors import StepcueError
 
 DIGITS = 6
+SCALE_ROWS = 200_000
 
 
 def fitted_study(trial: pd.DataFrame, study: Study) -> Study:
@@ -52,9 +53,11 @@ def _standardized(trial: pd.DataFrame, study: Study) -> dict[str, Any]:
     fixed = {"intercept", *(factor for feature in study.features.values() for factor in feature.product or ())}
     for name, keys in study.components.items():
         fixed.update(keys.policy.cost, *((keys.prior.baseline, keys.prior.effect) if name != study.component else ()))
-    for name in {*study.prior.baseline, *study.prior.effect} - fixed:
-        feature = study.features[name]
-        values = feature_table(trial, study, [name], missing=np.nan)[name] * feature.sd + feature.mean
+    # Any scale near the trial's will do, since the model is then fitted on that scale.
+    rows = trial.sample(SCALE_ROWS, random_state=0) if len(trial) > SCALE_ROWS else trial
+    free = {*study.prior.baseline, *study.prior.effect} - fixed
+    for name, standardized in feature_table(rows, study, free, missing=np.nan).items():
+        values = standardized * study.features[name].sd + study.features[name].mean
         if values.max() > values.min():
             features[name] |= {"mean": _rounded(values.mean()), "sd": _rounded(values.std())}
     return features

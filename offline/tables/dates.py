@@ -50,6 +50,8 @@ def _example(column: pd.Series) -> str:
 
 def _from_serials(cells: Cells, name: str) -> Days | None:
     column = cells.frame[name]
+    if column.dtype == np.int64 and column.to_numpy().max() < EARLIEST_SERIAL:
+        return None
     start = pd.to_numeric(column.iloc[:: len(column) // 100 + 1].astype("str").str.replace(",", "."), errors="coerce")
     if start.isna().all() or start.median() < EARLIEST_SERIAL:
         return None

@@ -82,7 +82,9 @@ class Timing:
 
     def _slots(self) -> Integers:
         cells, most = self.cells, MAX_SLOT if self.slots is None else self.slots
-        slot = cells.frame["slot"].to_numpy() if cells.frame["slot"].dtype == np.int64 else cells.numbers("slot")
+        if cells.frame["slot"].dtype != np.int64:
+            cells.frame["slot"] = cells.numbers("slot")
+        slot = cells.frame["slot"].to_numpy()
         if slot.min() == 0 and (slot < most).all():
             cells.notes.append(f"The column {self._header('slot')} starts at 0, which was taken for slot 1.")
             return cells.whole_numbers("slot", 0, most) + 1
