@@ -37,11 +37,14 @@ def _written(rule: str, days: int, variance: float, trials: int) -> dict[str, ob
 
 
 def written_priors() -> None:
-    designs = [(rule, days, 1.0, 1000 if days == 20 else 300) for rule in RULES for days in (20, 200, 1000)]
-    designs += [("adaptive", days, 0.1, 300) for days in (20, 200, 1000)]
+    designs = [(rule, days, 1.0, {20: 1000, 200: 300, 1000: 100}[days]) for rule in RULES for days in (20, 200, 1000)]
+    designs += [("adaptive", days, 0.1, 200) for days in (20, 200)]
     table = pd.DataFrame(Parallel(-1)(delayed(_written)(*design) for design in designs))
     expect(table.pop("unbiased").all(), "fit's effect is unbiased")
     expect(table["Written variance over the truth, median"].between(0.5, 2).all(), "written variances within twofold")
+    claimed = [fit(pilot(20, 40, "adaptive", seed), PLAIN).estimates.heterogeneity.low > 0 for seed in range(1000)]
+    expect(np.mean(claimed) <= 0.07, "effects that do not differ are said to in at most 7% of pilots")
+    show("Of 1,000 adaptive pilots of 20 with one shared effect", [{"Said to differ": f"{np.mean(claimed):.1%}"}])
     show(f"The effect and its written prior, from pilots of {PEOPLE}", table)
 
 

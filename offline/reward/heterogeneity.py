@@ -60,6 +60,7 @@ def heterogeneity(regression: Regression, fitted: LeastSquares) -> Heterogeneity
     ridge = SHRINKAGE / people * (gram + 1e-9 * np.diag(np.diag(gram)))
     # Row j of `expected` has what each term's variance adds to the mean of the squares for term j.
     squares, expected = np.empty((people, len(kept))), np.zeros((len(kept), len(kept)))
+    with_noise = np.zeros(len(kept))
     for batch, part in fitted.batches():
         x, rows = weighted(part), regression.rows(part)
         residuals = rows[:, -1] - rows[:, :-1] @ fitted.coefficients
@@ -69,6 +70,7 @@ def heterogeneity(regression: Regression, fitted: LeastSquares) -> Heterogeneity
         pulls = np.concatenate([x[a:b] @ inverse for inverse, (a, b) in zip(inverses, pairwise(edges), strict=True)])
         moves = pulls * residuals[:, None]
         squares[batch] = np.add.reduceat(moves, edges[:-1]) ** 2 * people / (people - 1)
+        with_noise += squares[batch].sum(axis=0)
         squares[batch] -= np.add.reduceat(moves**2, edges[:-1])
         expected += ((inverses @ own) ** 2).sum(axis=0) - (pulls**2).T @ x**2
 
@@ -86,11 +88,13 @@ def heterogeneity(regression: Regression, fitted: LeastSquares) -> Heterogeneity
     # A term's variance counts towards the effect's by its feature's mean square, and an option by its share of sends.
     chances = np.repeat(regression.reference, len(regression.study.prior.effect))
     shares = np.r_[np.zeros(len(regression.study.prior.baseline)), 1 / (1 - chances) / regression.reference.sum()][kept]
-    parts = squares @ np.linalg.pinv(expected, rcond=1e-6).T @ shares
-    total, error = parts.sum(), parts.std(ddof=1) * np.sqrt(people)
-    # A mean of squares is skewed, as a chi-square is.
-    freedom = people - 1
-    limits = total + error * np.sqrt(freedom / 2) * (freedom / chdtri(freedom, np.array([0.025, 0.975])) - 1)
+    counts = np.linalg.pinv(expected, rcond=1e-6).T @ shares
+    total, freedom = (squares @ counts).sum(), people - 1
+    # The squares vary as a chi-square does, or more where the data show it, and so the interval is skewed.
+    size = max(
+        np.linalg.norm(with_noise * scales * counts), (squares @ counts).std(ddof=1) * np.sqrt(people * freedom / 2)
+    )
+    limits = total + size * (freedom / chdtri(freedom, np.array([0.025, 0.975])) - 1)
     sd, low, high = np.sqrt(np.clip([total, *limits], 0, None))
     return Heterogeneity(variances, plausible, sd, low, high, sd / np.sqrt(shares @ scales) if shares.any() else np.nan)
 

@@ -123,7 +123,7 @@ class Cells:
 
     def require(self, names: Iterable[str], advice: str = "") -> None:
         if absent := [name for name in names if self.find(name) is None]:
-            found = ", ".join(map(str, self.frame.columns[:30]))[:600]
+            found = ", ".join(str(self.headers.get(name, name)) for name in self.frame.columns[:30])[:600]
             raise StepcueError(f"{self.source} has no column {', '.join(absent)}; its columns are {found}{advice}")
 
     def fail(self, row: int, problem: str) -> NoReturn:

@@ -29,13 +29,17 @@ def covariates(rows: pd.DataFrame, study: Study | None = None) -> list[str]:
         if isinstance(name, str)
         and name not in taken
         and not _BOOKKEEPING.fullmatch(name)
-        and column.dtype.kind not in "mM"
-        and (column.max() > column.min() if is_number(column) else 1 < column.nunique() <= MAX_LEVELS)
+        and (column.max() > column.min() if is_number(column) else _is_category(column))
     ]
 
 
 def is_number(column: pd.Series) -> bool:
     return bool(pd.api.types.is_numeric_dtype(column.dtype) and np.isfinite(column.dropna().to_numpy(float)).all())
+
+
+def _is_category(column: pd.Series) -> bool:
+    is_text = pd.api.types.infer_dtype(column) in ("string", "categorical")
+    return is_text and bool(1 < column.nunique() <= MAX_LEVELS)
 
 
 def balance(rows: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:

@@ -45,6 +45,8 @@ class Timing:
 
     def _days(self, first_day: int | None) -> Integers | None:
         cells = self.cells
+        if "day" in cells.frame and cells.frame["day"].dtype.kind == "m":  # one date less another
+            cells.frame["day"] = cells.frame["day"].dt.days
         for name in filter(cells.frame.__contains__, ("day", "date", "decision_point")):
             if not first_day and (dates := read_dates(cells, name)) is not None:
                 self.dates, calendar = dates, np.floor(dates).astype(np.int64)

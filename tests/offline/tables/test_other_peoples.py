@@ -114,6 +114,7 @@ def test_days_that_cannot_be_trusted(read, days, message):
 def test_counting_from_another_number(read, study):
     assert "starts at 1, which was taken for day 0" in same(read(BASE.assign(day=BASE["day"] + 1)))
     assert "starts at 0, which was taken for slot 1" in same(read(BASE.assign(slot=BASE["slot"] - 1), study))
+    same(as_trial(BASE.assign(day=pd.to_timedelta(BASE["day"], "D"))))
     same(read(BASE.assign(day=BASE["day"] - 7), first_day=-7))
     assert "give --first-day 8" in describe(read(BASE.assign(day=BASE["day"] + 8))).notes[0]
     with pytest.raises(StepcueError, match="line 2: slot is 0"):

@@ -148,3 +148,8 @@ def test_stans_comments_are_no_rows_of_a_single_column(run):
 def test_a_column_that_is_not_compared_may_hold_anything(run):
     table = DRAWS.assign(odds=[-np.inf, *range(399)], note=["oops", *range(399)])
     assert run(table, "--json", "--only", "mu,tau")["indices"] == thin(POINTS).tolist()
+
+
+def test_the_warm_up_is_found_under_a_title_and_with_other_line_ends(run):
+    text = f"Chain 1\n\n{stan(['save_warmup = 1'], 50)}".replace("\n", "\r")
+    assert run(text, "--json")["warm_up"] == 50
