@@ -9,7 +9,7 @@ import pandas as pd
 from offline.inference.effect.units import Units
 from offline.results import Section, Table
 from offline.results.labels import a_send, outcome_label, scale_label, sends
-from offline.results.numbers import joined, number, percent
+from offline.results.numbers import joined, number, percent, signed
 from offline.reward.contexts import baseline_contrasts
 from offline.reward.model import SIGNIFICANCE
 from policy import Study
@@ -28,8 +28,17 @@ _STATISTICS = {
 }
 
 
+def units_of(study: Study) -> Units:
+    """The model is linear, so for a binary outcome it gives differences between chances."""
+    if study.outcome.kind != "binary":
+        return Units.of(study)
+    chance = f"the chance of {'the outcome' if outcome_label(study) == 'outcome' else outcome_label(study)}"
+    header = f"Change in {chance} (percentage points)"
+    return Units(lambda change: 100 * change, signed, header, f"{chance} (in percentage points)")
+
+
 def sections(fit: "Fit") -> Iterator[Section]:
-    study, units = fit.study, Units.of(fit.study)
+    study, units = fit.study, units_of(fit.study)
     effects = units.table(f"The effect of {a_send(study)}", fit.contexts, {"where": "Where"})
     shares = dict.fromkeys(["r_squared", "adjusted_r_squared"], percent)
     text = "Each context is taken at a low and a high value, with the others at their means."
@@ -58,8 +67,10 @@ def methods(fit: "Fit") -> str:
         for terms in (study.prior.baseline, study.prior.effect)
     )
     sent = f"whether {a_send(study)} was sent" if len(fit.options) < 2 else f"which {sends(study)} was sent"
+    scale = scale_label(study)
+    named = scale.removeprefix("outcome") if outcome_label(study) == "outcome" else f", {scale},"
     sentences = [
-        f"The {scale_label(study)} was regressed by least squares on {joined([*baseline, sent])}"
+        f"The outcome{named} was regressed by least squares on {joined([*baseline, sent])}"
         + (f", and on the interactions of sending with {joined(effect)}" if effect else "")
         + f", over {statistics['rows']:,} randomized decision points of {statistics['participants']:,} participants."
     ]
@@ -121,7 +132,7 @@ def _plot(caption: str, table: pd.DataFrame, study: Study, ratios: bool = False)
     """With `ratios`, a log outcome is drawn as multiples on a log axis, where one large change hides no others."""
     from offline.inference.plots import intervals
 
-    units = Units.of(study)
+    units = units_of(study)
     if ratios and study.outcome.transform == "log":
         multiples = np.exp(table[["estimate", "low", "high"]].clip(-20, 20))
         figure = intervals(multiples, f"Times the {outcome_label(study)}", "", null=1)

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from offline.inference.design import missing_outcomes, send_rates
-from offline.inference.effect.units import Units
 from offline.results import Result, Section
 from offline.results.labels import a_send
 from offline.results.numbers import joined, percent
@@ -104,7 +103,7 @@ class Fit(Result):
 
     @property
     def conclusion(self) -> str:
-        units, spread = Units.of(self.study), self.estimates.heterogeneity
+        units, spread = page.units_of(self.study), self.estimates.heterogeneity
         sentences = [f"This may be biased, since {doubt}." for doubt in self._doubts]
         sentences.append(
             f"On average {a_send(self.study)} changed {units.outcome} by {units.with_interval(self.average)}."
