@@ -13,6 +13,7 @@ _HOMES = {
     "rehearse": "rehearsal.playing",
     "fit": "reward.fitting",
     "draft_study": "reward.draft",
+    "power": "sizing",
     "simulate": "replay.simulation",
     "tune": "tuning.cross_validation",
     "compare": "tuning.comparison",

@@ -7,6 +7,7 @@ SECTIONS = {
         "sample-trial": "Generate a synthetic trial table.",
         "import-heartsteps": "Convert the public HeartSteps V1 files.",
         "fit": "Fit the reward model, and a study file, to pilot data.",
+        "power": "How many participants does a trial need?",
         "simulate": "Replay a study file on a past trial.",
         "tune": "Tune a study file by cross-validation.",
         "compare": "Tune and test every variant of the sampler.",

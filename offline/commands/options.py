@@ -61,7 +61,7 @@ def _probabilities(ctx: click.Context, param: click.Parameter, value: tuple[str,
 
 
 # Each is named as the choice of `read_trial` that it gives.
-_READING_OPTIONS = (
+READING_OPTIONS = (
     click.option("--component", metavar="NAME", help="Which of several components.  [default: the study's first]"),
     column_option,
     click.option(
@@ -121,7 +121,7 @@ def _trial_options(command: Command, study_option: Callable[[Command], Command])
             study = study.focus(reading["component"])
         return command(trial=TrialFile(trial, study, reading), **others)
 
-    for option in reversed((trial_argument, study_option, *_READING_OPTIONS)):
+    for option in reversed((trial_argument, study_option, *READING_OPTIONS)):
         gathered = option(gathered)  # type: ignore[assignment]
     return gathered
 

@@ -28,7 +28,8 @@ class Units:
 
     @classmethod
     def of_ratio(cls, study: Study | None, binary: bool) -> Self:
-        measure = f"{'rate of' if binary else 'mean'} {outcome_label(study)}"
+        label = outcome_label(study)
+        measure = f"mean {label}" if not binary else "outcome's rate" if label == "outcome" else f"rate of {label}"
         return cls(np.exp, number, f"Ratio of the {measure}", f"the {measure}", "multiplied", 1.0)
 
     @classmethod
