@@ -37,8 +37,9 @@ def _remember_folder(ctx: click.Context, param: click.Parameter, folder: Path | 
 
 def present(result: Result, as_json: bool, report: Path | None = None) -> None:
     context = click.get_current_context()
-    notes = result.call.notes if result.call else ()
-    vars(result)["call"] = Call(f"stepcue {context.info_name}", _arguments(context), notes)  # a result may be frozen
+    arguments, inner = _arguments(context), result.call or Call("", {})
+    arguments["study"] = arguments.get("study") or inner.arguments.get("study")
+    vars(result)["call"] = Call(f"stepcue {context.info_name}", arguments, inner.notes)  # a result may be frozen
     if report:
         result.report(report)
     if folder := context.meta.get(_FOLDER):

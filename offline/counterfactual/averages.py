@@ -17,7 +17,7 @@ from offline.counterfactual.tuning import Holdout
 from offline.inference.least_squares import solve
 
 # Products of two features count as context while there are few enough of them.
-CELLS_PER_TERM, MOST_PRODUCTS = 50, 200
+CELLS_PER_TERM, MOST_PRODUCTS = 20, 200
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,11 @@ def held_out_gains(logged: Logged, holdout: Holdout, control: Floats, treated: F
         return Gain(gain, se, gain - margin, gain + margin)
 
     context = np.zeros((len(rows), 0)) if logged.context is None else logged.context[holdout.rows[rows], times, 1:]
-    return Gains(gain_over(score.mean()), gain_over(_shared_part(effect, context.astype(float), times)))
+    shared, folds = np.empty(len(effect)), holdout.folds[holdout.rows[rows], times]
+    for fold in np.unique(folds):  # each alone, since the other folds' estimates have seen its outcomes
+        own = folds == fold
+        shared[own] = _shared_part(effect[own], context[own].astype(float), times[own])
+    return Gains(gain_over(score.mean()), gain_over(shared))
 
 
 def _shared_part(effect: Floats, context: Floats, times: Indices) -> Floats:

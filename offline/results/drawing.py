@@ -22,6 +22,8 @@ from offline.results.plots import NARROW
 LETTERS_PER_INCH = 12.5
 LINE_INCHES = 0.17
 LONGEST_TICK = 22  # letters
+FEW_TICKS = 16
+TALLEST = 14.0  # inches
 MOST_SHAPES = 1500  # more marks than this are drawn as pixels, which keeps the file small
 
 
@@ -104,6 +106,7 @@ def _gather_legends(figure: Figure) -> None:
 def _fit_labels(figure: Figure, axes: Axes) -> None:
     # The axes are not laid out yet, so their size is estimated from their share of the figure.
     width, height = np.array(axes.get_position().size) * figure.get_size_inches()
+    height = _heighten(figure, axes.yaxis, height)
     margin = _fit_ticks(axes.yaxis, height, across=True) / LETTERS_PER_INCH
     width -= max(margin - 0.4, 0)
     below = _fit_ticks(axes.xaxis, width, across=any(label.get_rotation() for label in axes.get_xticklabels()))
@@ -114,17 +117,31 @@ def _fit_labels(figure: Figure, axes: Axes) -> None:
     axes.title.set_text(_wrapped(axes.get_title(), width * LETTERS_PER_INCH / 1.2))
 
 
+def _heighten(figure: Figure, axis: Axis, inches: float) -> float:
+    """Make room for an upright axis to show its named ticks whole, unless they are a crowd of ids. Gives its length."""
+    names = _named_ticks(axis)
+    if not names or (len(names) > FEW_TICKS and not any(" " in name for name in names)):
+        return inches
+    needed = len(names) * LINE_INCHES * max(_wrapped(name, LONGEST_TICK).count("\n") + 1.2 for name in names)
+    if inches < needed <= TALLEST:
+        figure.set_figheight(figure.get_figheight() + needed - inches)
+        return needed
+    return inches
+
+
+def _named_ticks(axis: Axis) -> list[str]:
+    named = isinstance(axis.get_major_locator(), FixedLocator | StrCategoryLocator)
+    return [label.get_text() for label in axis.get_majorticklabels()] if named else []
+
+
 def _fit_ticks(axis: Axis, inches: float, *, across: bool) -> int:
     """Wrap, shorten or thin out named ticks until they fit an axis so long. Gives the letters in the longest line.
 
     Labels run either `across` the axis or along it.
     """
-    if not isinstance(axis.get_major_locator(), FixedLocator | StrCategoryLocator):
+    if not (names := _named_ticks(axis)):
         return 0
-    places, names = np.array(axis.get_majorticklocs()), [label.get_text() for label in axis.get_majorticklabels()]
-    if not names or len(names) != len(places):
-        return 0
-    room = inches / len(names)
+    places, room = np.array(axis.get_majorticklocs()), inches / len(names)
     letters = LONGEST_TICK if across else max(room * LETTERS_PER_INCH - 1, 6)
     labels = [_wrapped(name, letters) for name in names]
     if across and LINE_INCHES * max(label.count("\n") + 1 for label in labels) > room:

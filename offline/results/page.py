@@ -1,6 +1,7 @@
 """A report as one self-contained HTML page, for a phone, a desk and a printer."""
 
 import base64
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -21,6 +22,7 @@ from stepcue.progress import progress
 MAX_ROWS = 500
 PAPER_LETTERS = 104  # what a line of a printed table holds, on A4 and on Letter
 LONGEST_WORD = 44  # a longer id is broken over lines
+CODE = re.compile(r"(`[^`]+`|(?<!\S)--[a-z][a-z-]*)")  # so every second piece of a text that it splits is code
 
 
 class Picture(NamedTuple):
@@ -40,6 +42,7 @@ def write_page(report: Report, path: str | Path) -> None:
         loader=jinja2.PackageLoader("offline.results", "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     templates.tests["one_word"] = lambda text: " " not in text and cell_len(text) <= LONGEST_WORD
+    templates.filters["pieces"] = CODE.split
     page = templates.get_template("page.html").render(
         report=report,
         drawn=drawn,

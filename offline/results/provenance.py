@@ -19,7 +19,7 @@ from policy import Study
 
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
-_notes: ContextVar[list[str]] = ContextVar("notes")
+_taken: ContextVar[list[str | Study]] = ContextVar("taken")
 
 
 @dataclass(frozen=True)
@@ -51,9 +51,9 @@ class Call:
         }
 
 
-def note(*sentences: str) -> None:
-    """Have the analysis under way, if there is one, tell its reader how the data was taken."""
-    _notes.get([]).extend(sentences)
+def note(*sentences: str, study: Study | None = None) -> None:
+    """Have the analysis under way, if there is one, tell its reader how the data was taken, and under which study."""
+    _taken.get([]).extend([*sentences, study] if study else sentences)
 
 
 def recorded(analysis: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
@@ -62,13 +62,14 @@ def recorded(analysis: Callable[Arguments, Returned]) -> Callable[Arguments, Ret
 
     @functools.wraps(analysis)
     def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Returned:
-        notes: list[str] = []
-        token = _notes.set(notes)
+        taken: list[str | Study] = []
+        token = _taken.set(taken)
         try:
             result = analysis(*args, **kwargs)
         finally:
-            _notes.reset(token)
-        note(*notes)  # for an analysis that called this one
+            _taken.reset(token)
+        _taken.get([]).extend(taken)  # for an analysis that called this one
+        notes = [item for item in taken if isinstance(item, str)]
         bound = signature.bind(*args, **kwargs)
         bound.apply_defaults()
         # A shallow copy costs nothing, and pandas keeps it as it is if the caller goes on to change the table.
@@ -76,6 +77,8 @@ def recorded(analysis: Callable[Arguments, Returned]) -> Callable[Arguments, Ret
             name: value.copy(deep=False) if isinstance(value, pd.DataFrame) else value
             for name, value in bound.arguments.items()
         }
+        if arguments.get("study") is None:  # it may have taken the built-in one
+            arguments["study"] = next((item for item in taken if isinstance(item, Study)), None)
         vars(result)["call"] = Call(f"offline.{analysis.__name__}", arguments, tuple(dict.fromkeys(notes)))
         return result
 
@@ -114,10 +117,14 @@ def in_words(provenance: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     if study := provenance["study"]:
         yield "Study", f"{study['name']} (SHA-256 of its settings {study['sha256']})"
     else:
-        yield "Study", "none given"
-    given = {name: value for name, value in provenance["options"].items() if value not in (None, [], {}, "")}
+        yield "Study", "none"
+    given = {name: value for name, value in provenance["options"].items() if _is_given(value)}
     yield "Options", "; ".join(f"{name}: {_text(value)}" for name, value in given.items()) or "none"
     yield "Seed", "none: nothing is drawn at random" if provenance["seed"] is None else str(provenance["seed"])
+
+
+def _is_given(value: Any) -> bool:
+    return value is not False and value not in (None, [], {}, "")
 
 
 def _text(value: Any) -> str:
@@ -132,6 +139,6 @@ def _text(value: Any) -> str:
             return ", ".join(f"{key} = {_text(item)}" for key, item in value.items())
         case list():
             return ", ".join(map(_text, value))
-        case bool():
-            return "yes" if value else "no"
+        case True:
+            return "yes"
     return str(value)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from offline.results.content import Report, Section, Table
+from offline.results.content import Report, Section
 from offline.results.provenance import Call
 from offline.results.text import as_text
 
@@ -34,9 +34,9 @@ class Result(ABC):
     def to_dict(self) -> dict[str, Any]:
         """The numbers that `--json` prints."""
 
+    @abstractmethod
     def sections(self) -> Iterable[Section]:
         """The body of the report. The first section has what the conclusion rests on."""
-        yield Section("Results", tables=[Table(*pair) for pair in self.tables().items()], plots=self.figures)
 
     def notes(self) -> list[str]:
         """What a reader must know to trust the conclusion."""
@@ -62,9 +62,8 @@ class Result(ABC):
 
     def figures(self) -> Iterator[tuple[str, "Figure"]]:
         """Every plot, after its caption."""
-        if type(self).sections is not Result.sections:
-            for section in self.sections():
-                yield from section.plots()
+        for section in self.sections():
+            yield from section.plots()
 
     def document(self) -> dict[str, Any]:
         """All that `--json` prints: the conclusion, `to_dict`, the paragraph of methods and the provenance."""

@@ -60,7 +60,7 @@ def analysis_rows(
     rows = rows.reset_index(drop=True).assign(**histories)
     notes += [*how, *(_odd_outcomes(rows["outcome"].to_numpy(), focused) if focused else ())]
     about = replace(about.noting(*notes), components={}, component=name if about.components else None, options=options)
-    note(*about.notes)
+    note(*about.notes, study=focused)
     return described(rows, about), focused
 
 
