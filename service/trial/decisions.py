@@ -77,7 +77,8 @@ def decide(
         if isinstance(found, Decision):
             return found, False
         if found is not None:
-            decision, row = _draw(trial, found, _chances([found])[0])
+            chances = found.component.chances(*zip(found.arguments)).tolist()[0] if found.arguments else []
+            decision, row = _draw(trial, found, chances)
             if trial.database.append(_DECISION, [row])[0]:
                 return decision, True
         participant = get_participant(trial, participant.id)

@@ -95,10 +95,10 @@ def _add_copies(trial: Trial, news: list[_News]) -> None:
             stored = Recent.stored(trial.version(participant.study_version), participant)
             copies[participant.key] = stored, participant.revision
         recent, revision = copies[participant.key]
-        copies[participant.key] = recent, revision + 1
         if recent and day is not None:
-            recent.set_outcome(component, day, slot, value)
-        row |= {"new_recent": recent.packed() if recent else b"", "copied_revision": revision if recent else -1}
+            recent = recent.with_outcome(component, day, slot, value)
+        copies[participant.key] = recent, revision + 1
+        row |= {"new_recent": recent.packed if recent else b"", "copied_revision": revision if recent else -1}
 
 
 def record_delivery(

@@ -131,7 +131,7 @@ def log_row(
         "created_at": trial.clock(),
         "new_decided_date": max(when, participant.decided_date or when),
         "new_decided_slots": _slots_after(participant, when, request.component, request.slot),
-        "new_recent": recent.packed(),
+        "new_recent": recent.packed,
         "new_recent_since": recent.since,
         "new_recent_version": recent.version.number,
     }

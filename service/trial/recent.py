@@ -4,6 +4,7 @@ Their row carries a copy, so that a decision need not search the log. The copy s
 one study version. For anything else it is read afresh.
 """
 
+from array import array
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from pydantic_core import from_json
 from sqlalchemy import bindparam, select
 
 from policy.algorithm import Floats
-from policy.history import ACTION, OUTCOME, PROBABILITY
+from policy.history import ACTION, OUTCOME
 from service.storage.schema import decisions
 from service.trial.log import LATEST_OUTCOME, STANDS
 from service.trial.participants import Participant
@@ -24,10 +25,13 @@ _FROM_DAY = select(
 
 
 class Recent(NamedTuple):
-    """`log` is laid out as in `policy.history`, and has all that a decision on day `since` or later can use."""
+    """All that a decision on day `since` or later can use. `packed` has the rows of a log (see `policy.history`).
+
+    It stays in bytes, since most decisions only read it and add a row, and NumPy is slow at that for small arrays.
+    """
 
     version: StudyVersion
-    log: Floats
+    packed: bytes
     since: int
 
     @classmethod
@@ -35,14 +39,7 @@ class Recent(NamedTuple):
         """The copy in the participant's row, if it is for this version."""
         if participant.recent_version != version.number:
             return None
-        if not version.remembers_only_sends:
-            return cls(
-                version, version.memory.as_log(np.frombuffer(participant.recent).copy()), participant.recent_since
-            )
-        sends = np.frombuffer(participant.recent, np.float32).reshape(-1, PROBABILITY)
-        log = np.zeros((len(sends), version.memory.width))
-        log[:, :PROBABILITY] = sends
-        return cls(version, log, participant.recent_since)
+        return cls(version, participant.recent, participant.recent_since)
 
     @classmethod
     def for_day(cls, trial: Trial, version: StudyVersion, participant: Participant, day: int) -> Self:
@@ -55,30 +52,44 @@ class Recent(NamedTuple):
                 if component < len(memory.slots):  # a later version may have added one
                     point: list[Any] = [component, *numbers, from_json(context) if memory.inputs else None]
                     points.append(memory.point(*point))
-        return cls(version, memory.needed(points, since), since)
+        return cls._of(version, memory.needed(points, since), since)
+
+    @classmethod
+    def _of(cls, version: StudyVersion, log: Floats, since: int) -> Self:
+        return cls(version, log.astype(_number_type(version)).tobytes(), since)
+
+    @property
+    def log(self) -> Floats:
+        """The rows end to end, as `Component.recall` takes them."""
+        return np.frombuffer(self.packed, _number_type(self.version)).astype(float)
 
     def adding(self, point: list[float], day: int) -> "Recent":
         """With a new point of that day. Once a day, what has grown too old to matter is dropped."""
-        idle = self.version.remembers_only_sends and not point[ACTION]
-        log = self.log if idle else np.concatenate((self.log, (point,)))
-        if (since := day - SPARE_DAYS) <= self.since:
-            return Recent(self.version, log, self.since)
-        return Recent(self.version, self.version.memory.needed(log, since), since)
+        version, packed, since = self
+        if point[ACTION] or not version.remembers_only_sends:
+            packed += array(_number_type(version), point).tobytes()
+        added = Recent(version, packed, since)
+        if (later := day - SPARE_DAYS) <= since:
+            return added
+        return self._of(version, version.memory.needed(added.log, later), later)
 
     def replacing(self, point: list[float], day: int) -> "Recent":
         """Like `adding`, where the log may have the point already. Its outcome stays."""
-        same = self._is_at(*point[:3])
-        point[OUTCOME] = self.log[same, OUTCOME][0] if same.any() else point[OUTCOME]
-        return self._replace(log=self.log[~same]).adding(point, day)
+        log, same = self._find(*point[:ACTION])
+        point[OUTCOME] = log[same, OUTCOME][0] if same.any() else point[OUTCOME]
+        return self._of(self.version, log[~same], self.since).adding(point, day)
 
-    def set_outcome(self, component: int, day: int, slot: int, value: float | None) -> None:
-        self.log[self._is_at(component, day, slot), OUTCOME] = np.nan if value is None else value
+    def with_outcome(self, component: int, day: int, slot: int, value: float | None) -> "Recent":
+        log, same = self._find(component, day, slot)
+        log[same, OUTCOME] = np.nan if value is None else value
+        return self._of(self.version, log, self.since)
 
-    def packed(self) -> bytes:
-        """The row is written again at every decision, so a log of sends alone is kept to the columns that name them."""
-        if self.version.remembers_only_sends:
-            return self.log[:, :PROBABILITY].astype(np.float32).tobytes()
-        return self.log.tobytes()
+    def _find(self, *place: float) -> tuple[Floats, Any]:
+        """The log, and whether each row has this component, day and slot."""
+        log = self.version.memory.as_log(self.log)
+        return log, (log[:, :ACTION] == place).all(axis=1)
 
-    def _is_at(self, *place: float) -> Any:
-        return (self.log[:, :3] == place).all(axis=1)
+
+def _number_type(version: StudyVersion) -> str:
+    """Of a log of sends alone only whole numbers are used, and single precision holds those in half the room."""
+    return "f" if version.remembers_only_sends else "d"
