@@ -2,8 +2,7 @@
 
 from datetime import date
 from functools import lru_cache
-from hashlib import sha256
-from typing import Any
+from hmac import HMAC
 
 
 def uniform_draw(
@@ -20,14 +19,11 @@ def uniform_draw(
 
 
 def keyed_draw(secret: bytes, message: str) -> float:
-    inner, outer = _keyed(secret)
-    inner, outer = inner.copy(), outer.copy()
-    inner.update(message.encode())
-    outer.update(inner.digest())
-    return (int.from_bytes(outer.digest()[:8]) >> 11) / (1 << 53)
+    digest = _keyed(secret).copy()
+    digest.update(message.encode())
+    return (int.from_bytes(digest.digest()[:8]) >> 11) / (1 << 53)
 
 
 @lru_cache(maxsize=4)
-def _keyed(secret: bytes) -> list[Any]:
-    """HMAC's two hashes, once they have had the key (RFC 2104). A draw from these takes 0.7 µs, and by `hmac` 2.2."""
-    return [sha256(bytes(byte ^ pad for byte in secret.ljust(64, b"\0"))) for pad in (0x36, 0x5C)]
+def _keyed(secret: bytes) -> HMAC:
+    return HMAC(secret, digestmod="sha256")
