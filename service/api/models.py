@@ -61,7 +61,9 @@ class PointPath(ParticipantPath):
 
 
 class Change(Model):
-    reason: str = Field("", max_length=MAX_REASON, description="Why. It is logged, with who made the change and when.")
+    reason: str | None = Field(
+        None, max_length=MAX_REASON, description="Why. It is logged, with who made the change and when."
+    )
 
 
 class Note(Model):

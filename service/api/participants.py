@@ -113,7 +113,7 @@ def erase(call: Call) -> Reply:
 
 
 def _by(call: Call) -> By:
-    return By(call.who, call.body.reason)
+    return By(call.who, call.body.reason or "")
 
 
 def _given(call: Call) -> dict[str, Any]:

@@ -210,12 +210,13 @@ def _draw(trial: Trial, draft: _Draft, chances: list[float]) -> tuple[Decision, 
             raise ArithmeticError("the posterior is damaged")
         draw = uniform_draw(trial.secret, participant.id, request.date, request.slot, component=request.component)
         action = component.choose(chances, draw)
-    reason = reason_for(request.available, fallback=False, capped=request.available and past.capped)
+    reason = reason_for(request.available, False, request.available and past.capped)
     decision = Decision(action, probability, reason, day, chances)
 
     version = recent.version
-    point = version.memory.point(request.component, day, request.slot, action, probability, None, request.context)
-    history = dict(zip(version.study.history, past.history, strict=True))
-    row = log_row(trial, participant, request, decision, history, recent.adding(point, day))
-    row.update(dosage=past.dosage, study_version=version.number, posterior_version=posterior_version)
+    if action or not version.remembers_only_sends:
+        point = version.memory.point(request.component, day, request.slot, action, probability, None, request.context)
+        recent = recent.adding(point, day)
+    row = log_row(trial, participant, request, decision, past.history, version, recent)
+    row["dosage"], row["posterior_version"] = past.dosage, posterior_version
     return decision, row

@@ -123,18 +123,18 @@ def report(
             calendar = calendar._replace(uncounted=without(calendar.uncounted, Span(when, when + ONE_DAY)))
         if absence == "withdrawn":  # what was shown is logged, but no more is kept about someone who has left
             request = request._replace(context={})
-        day, history = calendar.day(when), {}
+        day, history = calendar.day(when), []
         recent = Recent.for_day(trial, version, participant, day)
         if calendar.counts(when):
             decision = decision._replace(day=day)
-            if names := followed.study.history:
+            if followed.study.history:
                 log = (recent if followed is version else Recent.for_day(trial, followed, participant, day)).log
-                history = dict(zip(names, component.recall(log, day, slot).history, strict=True))
+                history = component.recall(log, day, slot).history
             point = version.memory.point(index, day, slot, action, decision.probability, None, request.context)
             recent = recent.replacing(point, day)
-        row = log_row(trial, participant, request, decision, history, recent)
-        row.update(dosage=None, study_version=study_version, posterior_version=None)
-        if trial.database.append(_REPORT, [row | {"new_uncounted": format_spans(calendar.uncounted)}])[0]:
+        row = log_row(trial, participant, request, decision, history, followed, recent)
+        row.update(dosage=None, posterior_version=None, new_uncounted=format_spans(calendar.uncounted))
+        if trial.database.append(_REPORT, [row])[0]:
             return decision, True
         participant = get_participant(trial, participant.id)
 

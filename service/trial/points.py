@@ -14,7 +14,7 @@ from service.trial.log import AT_POINT
 from service.trial.participants import Participant
 from service.trial.recent import Recent
 from service.trial.refusals import Invalid
-from service.trial.trial import Trial
+from service.trial.trial import StudyVersion, Trial
 from service.trial.values import Context
 
 Reason = Literal["randomized", "unavailable", "capped", "fallback", "not_started", "paused", "ended", "withdrawn"]
@@ -107,10 +107,14 @@ def log_row(
     participant: Participant,
     request: Request,
     decision: Decision,
-    history: dict[str, float],
+    history: list[float],
+    version: StudyVersion,
     recent: Recent,
 ) -> dict[str, Any]:
-    """The values that a decision and a fallback report both store. `recent` has the point in it."""
+    """The values that a decision and a fallback report both store.
+
+    `history` is under `version`, by which the point was decided. `recent` takes account of the point.
+    """
     when, capped = request.date, decision.reason == "capped"
     options = recent.version.options[request.component]
     return {
@@ -124,7 +128,8 @@ def log_row(
         "available": request.available and not capped,
         "capped": capped,
         "context": to_json(request.context).decode(),
-        "history": to_json(history, inf_nan_mode="null").decode() if history else None,
+        "history": _by_name(version, history) if history else None,
+        "study_version": version.number,
         "probability": decision.probability,
         "chances": array("d", decision.chances or [0] * len(options)).tobytes() if len(options) > 1 else None,
         "action": decision.action,
@@ -135,6 +140,10 @@ def log_row(
         "new_recent_since": recent.since,
         "new_recent_version": recent.version.number,
     }
+
+
+def _by_name(version: StudyVersion, history: list[float]) -> str:
+    return to_json(dict(zip(version.study.history, history, strict=True)), inf_nan_mode="null").decode()
 
 
 def _is_new(participant: Participant, when: date, component: int, slot: int) -> bool:

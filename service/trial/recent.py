@@ -19,6 +19,7 @@ from service.trial.participants import Participant
 from service.trial.trial import StudyVersion, Trial
 
 SPARE_DAYS = 2  # so that a request for yesterday, after one for tomorrow, needs no search of the log
+PRUNING_DAYS = 2
 _FROM_DAY = select(
     *decisions.c["component", "day", "slot", "action", "probability"], LATEST_OUTCOME, decisions.c.context
 ).where(decisions.c.participant == bindparam("participant"), decisions.c.day >= bindparam("day"), STANDS)
@@ -64,14 +65,12 @@ class Recent(NamedTuple):
         return np.frombuffer(self.packed, _number_type(self.version)).astype(float)
 
     def adding(self, point: list[float], day: int) -> "Recent":
-        """With a new point of that day. Once a day, what has grown too old to matter is dropped."""
-        version, packed, since = self
-        if point[ACTION] or not version.remembers_only_sends:
-            packed += array(_number_type(version), point).tobytes()
-        added = Recent(version, packed, since)
-        if (later := day - SPARE_DAYS) <= since:
+        """With a new point of that day. Every few days, what has grown too old to matter is dropped."""
+        version, since = self.version, day - SPARE_DAYS
+        added = Recent(version, self.packed + array(_number_type(version), point).tobytes(), self.since)
+        if since < self.since + PRUNING_DAYS:
             return added
-        return self._of(version, version.memory.needed(added.log, later), later)
+        return self._of(version, version.memory.needed(added.log, since), since)
 
     def replacing(self, point: list[float], day: int) -> "Recent":
         """Like `adding`, where the log may have the point already. Its outcome stays."""
