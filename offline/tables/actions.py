@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from offline.tables.cells import MISSING, Cells, folded
+from offline.tables.names import AVAILABILITY_WORDS
 from policy import Study
 from policy.study.component import MAX_OPTIONS
 from stepcue.errors import StepcueError
@@ -30,7 +31,7 @@ def read_actions(
     """
     available = np.ones(len(cells.frame), np.int64)
     if "available" in cells.frame:
-        cells.translate("available", {"available": 1, "unavailable": 0, "not available": 0})
+        cells.translate("available", AVAILABILITY_WORDS)
         available = cells.whole_numbers("available", 0, 1)
     asked = available == 1
     options = _declared_options(cells, study, len(constant)) if study else _options(cells, len(constant), of_action)
@@ -78,7 +79,8 @@ def _options(cells: Cells, constants: int, of_action: bool) -> list[str]:
         codes, texts = cells.categories("option")
         rows = np.unique(codes, return_index=True)[1]
         first_rows = {t: row for t, row in zip(texts, rows, strict=True) if folded(t) not in (*MISSING, *_NOTHING)}
-    numbers = pd.to_numeric(pd.Series(cells.guessed("action")), errors="coerce") if "action" in frame else None
+    telling = "action" in frame and (listed or of_action)
+    numbers = pd.to_numeric(pd.Series(cells.guessed("action")), errors="coerce") if telling else None
     if first_rows and first_rows.keys() <= set(listed):
         if "probability" in frame:  # an ordinary column may happen to be called probability_something
             total = np.sum([cells.numbers(f"probability_{name}") for name in first_rows], axis=0)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
-from offline.tables.cells import Cells, header_key
+from offline.tables.cells import MISSING, Cells, folded, header_key
 from stepcue.errors import StepcueError
 
 # Letter case and punctuation do not count, but a name of one letter must be just as it stands here. The names of
@@ -23,6 +23,7 @@ TIME_NAMES = {
     "date": "decision_date study_date timestamp datetime",
     "decision_point": "decision_index decision_number decision timestamp datetime decision_time time t",
 }
+AVAILABILITY_WORDS = {"y": 1, "n": 0, "available": 1, "unavailable": 0, "not available": 0}
 # These tell a table's header row from a title, and its sheet from one of notes.
 TELLING_NAMES = [name for names in USUAL_NAMES.values() for name in names.split() if len(name) > 1]
 
@@ -48,7 +49,7 @@ def adopt_names(cells: Cells, declared: Collection[str], given: Mapping[str, str
         return [h for name in usual.split() for h in free if _is_called(h, name) and h not in taken.values()]
 
     for name in filter(lacks, USUAL_NAMES):
-        found = candidates(USUAL_NAMES[name])
+        found = [header for header in candidates(USUAL_NAMES[name]) if name != "available" or _is_flag(cells, header)]
         if len(found) > 1 and not all(cells.frame[found[0]].equals(cells.frame[other]) for other in found[1:]):
             raise StepcueError(
                 f"{cells.source} has no column {name}, and it could be {' or '.join(found)}; "
@@ -65,6 +66,14 @@ def adopt_names(cells: Cells, declared: Collection[str], given: Mapping[str, str
     if taken:
         pairs = ", ".join(f"{header} for {name}" for name, header in taken.items())
         cells.notes.append(f"Columns were taken by their usual names: {pairs}. To choose others, give --column.")
+
+
+def _is_flag(cells: Cells, header: str) -> bool:
+    """A table need not say who was available, so a column of such a name may be something else, such as a share."""
+    cells.require([header])
+    flags = {"0", "1", "0.0", "1.0", "true", "false", "yes", "no", *AVAILABILITY_WORDS, *MISSING}
+    texts = cells.categories(header)[1]
+    return sum(folded(text) not in flags for text in texts) < len(texts) / 2  # a slip is named later, by its line
 
 
 def _is_called(header: object, name: str) -> bool:

@@ -24,13 +24,18 @@ def _read_with_readstat(function: str, path: Path, keys: set[str]) -> Cells:
 
     with _understood(path):
         frame, about = getattr(pyreadstat, function)(path, dates_as_pandas_datetime=True)
-        value_labels = about.variable_value_labels
-        # SAS keeps the words for codes in a file of their own.
-        catalogs = (path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat"))
-        if path.suffix.lower() == ".sas7bdat" and (catalog := next(filter(Path.is_file, catalogs), None)):
+    value_labels, notes = about.variable_value_labels, []
+    # SAS keeps the words for codes in a file of their own, which only some of its versions write readably.
+    catalogs = (path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat"))
+    if path.suffix.lower() == ".sas7bdat" and (catalog := next(filter(Path.is_file, catalogs), None)):
+        try:
             formats = pyreadstat.read_sas7bcat(catalog)[1].value_labels
             value_labels = {name: formats[used] for name, used in about.variable_to_label.items() if used in formats}
-    return _labelled(frame, path, about.column_names_to_labels, value_labels)
+        except pyreadstat.ReadstatError:
+            notes.append(f"{catalog.name} could not be read, so codes stand without their labels.")
+    cells = _labelled(frame, path, about.column_names_to_labels, value_labels)
+    cells.notes += notes
+    return cells
 
 
 def _read_r(path: Path, keys: set[str]) -> Cells:

@@ -125,7 +125,7 @@ def write_trial(trial: pd.DataFrame, path: str | Path) -> None:
     >>> len(read_trial(path))
     30
     """
-    write_frame(as_trial(trial), path)
+    write_frame(as_trial(trial, first_day=0), path)
 
 
 def select_participants(trial: pd.DataFrame, ids: Iterable[object] | None) -> pd.DataFrame:

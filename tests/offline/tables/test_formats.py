@@ -25,6 +25,7 @@ WRITERS = {
     "dta": pyreadstat.write_dta,
     "sav": pyreadstat.write_sav,
     "xpt": pyreadstat.write_xport,
+    "sas7bdat": pyreadstat.write_sas7bdat,
 }
 
 
@@ -84,6 +85,12 @@ def test_codes_that_the_file_declares_missing(tmp_path):
         assert read_trial(path)["outcome"].isna().tolist() == [False, True, False]
 
 
+def test_a_sas_catalog_that_cannot_be_read_costs_only_the_labels(tmp_path):
+    (tmp_path / "formats.sas7bcat").write_bytes(bytes(2000))
+    trial = read_trial(saved(SMALL, tmp_path / "t.sas7bdat"))
+    assert (len(trial), "formats.sas7bcat could not be read" in describe(trial).notes[0]) == (3, True)
+
+
 def r_object(value, attributes=None):
     """The library writes no attributes of its own accord. A new converter each time leaves no references to mend."""
     made = value if isinstance(value, rdata.parser.RObject) else to_r.convert_python_to_r_object(value)
@@ -128,7 +135,7 @@ def test_an_r_file_without_one_clear_table(tmp_path):
             read_trial(tmp_path / name)
 
 
-@pytest.mark.parametrize("ending", [*WRITERS, "sas7bdat", "por", "RData"])
+@pytest.mark.parametrize("ending", [*WRITERS, "por", "RData"])
 def test_a_damaged_file_is_named(tmp_path, ending):
     (tmp_path / f"t.{ending}").write_bytes(bytes(range(256)))
     with pytest.raises(StepcueError, match=f"cannot read .*t.{ending}"):

@@ -62,9 +62,11 @@ def test_a_usual_name_is_not_taken_when_that_is_unclear_or_needless(read, study)
     assert not same(read(BASE.assign(id=1, prob=0.9)))
     lacking = BASE.drop(columns="available")
     assert read(lacking.assign(i=0))["available"].all()
-    with pytest.raises(StepcueError, match="line 2: availability is high"):
-        read(lacking.assign(availability="high"))
-    assert read(lacking.assign(availability="high"), columns={"available": ""})["available"].all()
+    assert read(lacking.assign(availability=[0.9, 0.9, 0.7, 0.7, 1, 1]))["available"].all()
+    assert read(lacking.assign(avail=0), columns={"available": ""})["available"].all()
+    same(read(lacking.assign(avail=list("YYNYYY"))))
+    with pytest.raises(StepcueError, match="line 7: avail is 11; expected 0 or 1"):
+        read(lacking.assign(avail=[1, 1, 0, 1, 1, 11]))
 
 
 @pytest.mark.parametrize(
