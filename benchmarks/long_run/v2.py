@@ -26,7 +26,7 @@ AFTER_A_SEND, AFTER_NONE = weights_at(DECAY * GRID + 1).T, weights_at(DECAY * GR
 
 
 def margins(
-    unavailable: np.ndarray, unsent: np.ndarray, effect: np.ndarray, available: np.ndarray, other: float = 0.0
+    unavailable: np.ndarray | float, unsent: np.ndarray, effect: np.ndarray, available: np.ndarray, other: float = 0.0
 ) -> np.ndarray:
     """The margin at each dosage of `GRID`, from the fitted rewards there with the other features at their means.
 
