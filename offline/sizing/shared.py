@@ -28,7 +28,7 @@ def finding(sought: str, participants: int, power: str, effect: str) -> str:
         return f"The trial needs {participants:,} participants for a power of {power} to detect {effect}."
     if sought == "power":
         return f"With {participants:,} participants, the trial has a power of {power} to detect {effect}."
-    return f"With {participants:,} participants, the least that is detected with a power of {power} is {effect}."
+    return f"With {participants:,} participants, the trial has a power of {power} to detect as little as {effect}."
 
 
 def losses(dropout: float, missing: float) -> str:

@@ -142,6 +142,8 @@ class SimulatedPower(Result):
         if self.given["effect"] is None and self.given["ratio"] is None and self.sought != "effect":
             source = "the study's prior means" if self.given["pilot"] is None else "the pilot's, which is an estimate"
             notes.append(f"The effect is {source}. Give the least that would matter with --effect or --ratio.")
+        if world.fatigue.habituation:
+            notes.append("The effect shown is that of a first send. Habituation then changes it in the trials.")
         if not world.deviations:
             notes.append("Everybody has the same effect here. If people differ (--heterogeneity), more are needed.")
         if world.kind != "continuous" and not self.trials.as_ratio:

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from offline.tables.cells import folded
 from stepcue.errors import StepcueError
 
 MAX_LENGTH, MAX_TERMS = 1000, 200
@@ -45,7 +46,8 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 }
 _QUOTED = r"""`[^`]*`|"[^"]*"|'[^']*'"""
 _NAME = r"(?<![\w.])[^\W\d][\w.]*"
-_FORMULA = re.compile(r"[~+*:^(`]|^1$")
+_FORMULA = re.compile(r"[~+*:^(`]")
+_NO_TERM = re.compile(r"\s*(intercept|~?\s*1)?\s*")
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ def listed(given: str | Iterable[str] | None) -> list[str]:
                 items.append(item)
             item = "" if piece == "," and depth <= 0 else item + piece
         items.append(item)
-    return list(dict.fromkeys(item.strip() for item in items if item.strip() not in ("", "intercept")))
+    return list(dict.fromkeys(item.strip() for item in items if not _NO_TERM.fullmatch(item)))
 
 
 def names_in(texts: Iterable[str]) -> list[str]:
@@ -88,7 +90,7 @@ def names_in(texts: Iterable[str]) -> list[str]:
 
 def parse(text: str, columns: Iterable[object] = ()) -> list[Term]:
     """The terms of a name or formula, without the intercept. A header among `columns` is never read as a formula."""
-    if text in columns or not _FORMULA.search(text):
+    if folded(text) in (folded(str(header)) for header in columns) or not _FORMULA.search(text):
         return [(Expression(text, ast.Name(text)),)]
     from formulaic import Formula  # only a formula pays for this import
     from formulaic.errors import FormulaicError

@@ -11,7 +11,7 @@ from offline.inference.effect import wording
 from offline.inference.effect.findings import Findings
 from offline.inference.effect.units import Units
 from offline.results import Section, Table
-from offline.results.labels import a_send, outcome_label, scale_label, sends
+from offline.results.labels import a_send, sends
 from offline.results.numbers import percent
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ def _missing(result: "Effect") -> Table:
 
 
 def _bounds(result: "Effect", bounds: pd.DataFrame) -> Section:
-    units, frame = Units.of(result.study), bounds.set_axis(_sent(result))
+    units, frame = Units.of(result), bounds.set_axis(_sent(result))
     table = units.table(f"{units.header}: bounds", frame.reset_index(names="sent"), {"sent": "Sent"})
     caption = "The thick bar runs between the bounds, and the thin one covers their 95% interval."
     return Section(
@@ -88,7 +88,7 @@ def _average(result: "Effect", findings: Findings, units: Units) -> Section:
         rates = result.rates.set_axis([NOTHING, *_sent(result)]).rename_axis("sent").reset_index(name="rate")
         headers = {
             "sent": "Sent",
-            "rate": f"{'Rate of' if result.sample.binary else 'Mean'} {outcome_label(result.study)}",
+            "rate": f"{'Rate of' if result.sample.binary else 'Mean'} {result.outcome_label}",
         }
         tables.append(Table("The outcome after each action", rates, headers, {"rate": wording.rate_format(result)}))
     plots = partial(_intervals, "The average effect, with its 95% interval. The grey line is no effect.", frame, units)
@@ -178,7 +178,7 @@ def _each_option(result: "Effect", findings: Findings, units: Units) -> Section:
 def _coefficients(result: "Effect") -> Section:
     scales = {
         "the log of the ratio": result.ratios,
-        f"the difference in {scale_label(result.study)}": result.differences,
+        f"the difference in {result.scale_label}": result.differences,
     }
     tables = []
     for scale, findings in scales.items():

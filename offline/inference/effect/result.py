@@ -13,7 +13,7 @@ from offline.inference.effect.findings import Findings
 from offline.inference.effect.sample import Summary
 from offline.inference.scale import scale_name
 from offline.results import Result, Section
-from offline.results.labels import a_send
+from offline.results.labels import a_send, outcome_label, scale_label
 from policy import Study
 
 
@@ -90,6 +90,15 @@ class Effect(Result):
     @property
     def left_out(self) -> dict[str, int]:
         return self.sample.left_out
+
+    @property
+    def outcome_label(self) -> str:
+        """The study's word for the outcome or, without a study, the file's own."""
+        return outcome_label(self.study) if self.study else self.sample.labels.get("outcome", "outcome")
+
+    @property
+    def scale_label(self) -> str:
+        return scale_label(self.study) if self.study else self.outcome_label
 
     @property
     def title(self) -> str:

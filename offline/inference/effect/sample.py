@@ -61,8 +61,9 @@ class Sample:
             describe(trial).options,
         )
         self.points = Randomization.of(trial, self._options)
+        headers = [*trial.columns, *describe(trial).headers.values()]
         moderating, controlling = (
-            [term for text in texts for term in parse(text, trial.columns)] for texts in self._formulas
+            [term for text in texts for term in parse(text, headers)] for texts in self._formulas
         )
         # The sampler takes a missing feature as 0, its mean. That serves for a control, but would blur a moderator.
         variables = {name: find_variable(trial, study, name, np.nan) for name in _names(moderating)}

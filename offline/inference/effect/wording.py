@@ -11,7 +11,7 @@ from offline.inference.effect.sample import BY_MODERATORS
 from offline.inference.effect.units import Units
 from offline.inference.intervals import holm
 from offline.inference.scale import scale_name
-from offline.results.labels import a_send, input_label, outcome_label, sends
+from offline.results.labels import a_send, sends
 from offline.results.numbers import Format, interval, joined, number, p_text, percent
 from stepcue.output import counted
 
@@ -24,14 +24,25 @@ NAMED_OPTIONS = 4  # a conclusion lists each option's effect if there are no mor
 
 def shown(result: "Effect") -> tuple[Findings, Units]:
     """The findings on the scale that was chosen."""
-    units = Units.of_ratio(result.study, result.sample.binary) if result.ratios else Units.of(result.study)
+    units = Units.of_ratio(result) if result.ratios else Units.of(result)
     return result.ratios or result.differences, units
 
 
 def moderator_label(result: "Effect", name: str) -> str:
-    study = result.study
-    declared = study is not None and (name in study.features or name in study.sources)
-    return input_label(study, name) if declared else result.sample.labels.get(name, name)
+    """With its unit, for a header or an axis."""
+    label, unit = _moderator_words(result, name)
+    return f"{label} ({unit})" if unit else label
+
+
+def _moderator_words(result: "Effect", name: str) -> tuple[str, str | None]:
+    study, variable = result.study, result.differences.terms.variables[name]
+    if study is None or (name not in study.features and name not in study.sources):
+        return result.sample.labels.get(name, name), None
+    # A feature is shown at its input's values. A label such as "log steps" or "evening" does not describe those.
+    reshaped = name in study.features and (study.features[name].transform != "none" or variable.source == "slot")
+    label = study.label(variable.source if reshaped and not variable.levels else name)
+    source = None if variable.levels else study.sources.get(variable.source)
+    return label, source.unit if source and source.unit and source.unit not in label.split() else None
 
 
 def value_text(value: Any) -> str:
@@ -67,12 +78,12 @@ def conclusion(result: "Effect") -> str:
 
 def _bounded(result: "Effect") -> Iterator[str]:
     assert result.bounds is not None
-    units, bounds = Units.of(result.study), result.bounds.iloc[0]
+    units, bounds = Units.of(result), result.bounds.iloc[0]
     yield result.missing.sentence
     verdict = "may be 0" if bounds["low"] <= 0 <= bounds["high"] else "is not 0, whichever outcomes are missing"
     yield (
         f"So the effect can only be bounded: {a_send(result.study)} changed {units.outcome} by between "
-        f"{units.text(bounds['lower'])} and {units.text(bounds['upper'])} "
+        f"{units.text(bounds['lower'])} and {units.amount(bounds['upper'])} "
         f"({interval(bounds['low'], bounds['high'], units.text)}), and the effect {verdict}."
     )
     if result.sample.weight_missing:
@@ -116,14 +127,14 @@ def _options(averages: Averages, units: Units) -> Iterator[str]:
 def _moderation(result: "Effect", findings: Findings, units: Units) -> Iterator[str]:
     unclear = []
     for name, p in findings.moderation["p_adjusted"].items():
-        label = moderator_label(result, name)
+        label, unit = _moderator_words(result, name)
         if p >= LEVEL:
             unclear.append(f"{label} ({p_text(p)})")
             continue
         levels = findings.levels(name)
         ends = levels.loc[sorted({levels["estimate"].idxmin(), levels["estimate"].idxmax()})]
         each = (
-            f"{units.text(row.estimate)} where {subject} was {value_text(row.value)}"
+            f"{units.amount(row.estimate)} where {subject} was {value_text(row.value)} {unit or ''}".strip()
             for subject, row in zip((label, "that"), ends.itertuples(), strict=False)
         )
         yield f"The effect differed by {label} ({p_text(p)}): it was {joined(each)}."
@@ -175,7 +186,7 @@ def methods(result: "Effect") -> str:
 
 
 def _methods(result: "Effect") -> Iterator[str]:
-    sample, findings, label = result.sample, shown(result)[0], outcome_label(result.study)
+    sample, findings, label = result.sample, shown(result)[0], result.outcome_label
     moderators, controls = sample.formulas
     if result.ratios:
         how = f"{label}, as a ratio, with the estimator of the marginal excursion effect (Qian et al. 2021)"

@@ -22,7 +22,8 @@ X, DAY, HOME, WORK = TRIAL["x"], TRIAL["day"], TRIAL["place"] == "home", TRIAL["
     ("formula", "columns"),
     [
         ("~ day + I(day^2)", {"day": DAY, "I(day^2)": DAY**2}),
-        ("steps (30 min)", {"steps (30 min)": X}),
+        ("~1", {}),
+        ("Steps (30 min)", {"steps (30 min)": X}),
         ("my.x + np.log(`steps (30 min)` + 9)", {"my.x": X, "log(steps (30 min) + 9)": np.log(X + 9)}),
         ("as.factor(day > 9), I(place == 'Work')", {"factor(day > 9)[1]": DAY > 9, "I(place == 'Work')": WORK}),
         ("x:place", {"x:place[gym]": X * ~(HOME | WORK), "x:place[home]": X * HOME, "x:place[work]": X * WORK}),

@@ -1,7 +1,10 @@
+import re
+
 import numpy as np
 import pytest
 
 from offline import effect, read_trial, sample_trial, write_trial
+from policy.study_file import shipped_study
 from tests.offline.inference.trials import randomized
 
 
@@ -44,3 +47,19 @@ def test_the_command_and_its_report(cli, tmp_path):
     text = cli("effect", tmp_path / "t.csv", *terms, "--report", tmp_path / "r.html")
     assert text.startswith("On average a suggestion changed the outcome by")
     assert "&lt;b&gt;place[work]" in (tmp_path / "r.html").read_text()
+
+
+def test_without_a_study_the_files_own_labels_are_used(tmp_path):
+    labels = {"outcome": "mood score", "x": "hours of sleep"}
+    randomized().to_stata(tmp_path / "t.dta", write_index=False, variable_labels=labels)
+    conclusion = effect(read_trial(tmp_path / "t.dta"), moderators="x").conclusion
+    assert "changed the mood score by" in conclusion
+    assert "by hours of sleep" in conclusion
+
+
+def test_the_studys_words_and_units():
+    mood = shipped_study("mood")
+    result = effect(sample_trial(mood), mood, moderators="evening,stress")
+    assert re.search(r"a breathing exercise changed the mood an hour later by \S+ points", result.conclusion)
+    assert re.search(r"where stress was \S+ points", result.conclusion)
+    assert result.tables()["The effect by slot"]["value"].tolist() == [1, 2]
