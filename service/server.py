@@ -6,6 +6,7 @@ import os
 import shutil
 import socket
 import struct
+import sys
 import tempfile
 import threading
 from collections.abc import Callable
@@ -98,6 +99,7 @@ def serve(
     try:
         app = create_app(trial, settings.provide_admin_token(), settings.rate_limit, settings.cors_origins)
         trial.database.close()
+        sys.setswitchinterval(0.001)  # or a thread that holds the database's lock would wait 5 ms after each call
         gc.freeze()  # the workers' collections need never go through what is loaded by now
         hooks = {"on_starting": log_as_json, "post_worker_init": start_threads, "when_ready": lambda arbiter: ready()}
         Gunicorn(app, listener, workers, keepalive=keep_alive, worker_tmp_dir=str(shared), **hooks).run()

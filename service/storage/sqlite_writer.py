@@ -9,7 +9,8 @@ from sqlalchemy import Date, Dialect
 from service.storage.schema import participants
 from service.storage.statements import Bulk, Compiled, Entry, Values, in_rounds
 
-BULK_SIZES = (256, 64, 16, 4, 1)  # a few, since each connection keeps a compiled statement for each
+# Rows are padded to one of a few numbers, since each connection keeps a compiled statement for each.
+BULK_SIZES = (4, 16, 64, 128, 256, 512)
 
 
 class SQLiteWriter:
@@ -25,10 +26,9 @@ class SQLiteWriter:
         if len(rows) == 1:
             return [self._write_one(cursor, rows[0])]
         stored = [False] * len(rows)
-        for left in in_rounds(rows):
-            while left:
-                size = next(size for size in BULK_SIZES if size <= len(left))
-                indexes, left = left[:size], left[size:]
+        for turn in in_rounds(rows):
+            for first in range(0, len(turn), BULK_SIZES[-1]):
+                indexes = turn[first : first + BULK_SIZES[-1]]
                 passed = self._write_many(cursor, [rows[index] for index in indexes])
                 for index in indexes:
                     stored[index] = passed is None or rows[index]["participant"] in passed
@@ -42,7 +42,9 @@ class SQLiteWriter:
         names, parameters = self._bulk.names, [value for row in rows for value in self._pick(row)]
         for index in self._dates:
             parameters[index :: len(names)] = [when and when.isoformat() for when in parameters[index :: len(names)]]
-        blanks = ", ".join([f"({', '.join('?' * len(names))})"] * len(rows))
+        size = next(size for size in BULK_SIZES if size >= len(rows))
+        parameters += [None] * len(names) * (size - len(rows))  # a row of nulls is no participant's
+        blanks = ", ".join([f"({', '.join('?' * len(names))})"] * size)
         given = f"WITH given ({', '.join(names)}) AS (VALUES {blanks}) "
         before, passed = cursor.connection.total_changes, None
         cursor.execute(given + self._bulk.insert, parameters)

@@ -1,5 +1,6 @@
 """Statements that a request runs. They are written in SQLAlchemy Core, compiled once, and then sent by the driver."""
 
+import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -66,7 +67,7 @@ class Bulk:
     def __init__(self, entry: Entry, dialect: Dialect) -> None:
         update = entry.update()
         binds = {**update.compile(dialect=dialect).binds, **entry.insert(participants).compile(dialect=dialect).binds}
-        self.types = {name: bind.type for name, bind in binds.items() if bind.required}
+        self.types = {_plain(name): bind.type for name, bind in binds.items() if bind.required}
         self.names = list(self.types)
         given = table("given", *(column(name, kind) for name, kind in self.types.items()))
 
@@ -106,7 +107,7 @@ class Compiled:
         compiled: Any = statement.compile(dialect=dialect)
         self.sql: str = compiled.string
         binds = [compiled.binds[name] for name in compiled.positiontup]
-        self._names = compiled.positiontup
+        self._names = list(map(_plain, compiled.positiontup))
         self._constants = {name: b.value for name, b in zip(self._names, binds, strict=True) if not b.required}
         self._dates = [index for index, bind in enumerate(binds) if isinstance(bind.type, Date)]
         self._lists = [index for index, bind in enumerate(binds) if isinstance(bind.type, _JsonList)]
@@ -131,6 +132,11 @@ class Compiled:
         for index, read in self._readers:
             row[index] = read(row[index])
         return row
+
+
+def _plain(name: str) -> str:
+    """SQLAlchemy's names are of a subclass of str, which is many times slower to look up and to write as JSON."""
+    return sys.intern(str(name))
 
 
 def one_of(column: ColumnElement[Any], name: str) -> ColumnElement[bool]:
