@@ -1,6 +1,7 @@
 """Writing a table as CSV, TSV, Parquet or xlsx, a batch at a time."""
 
 import csv
+import re
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
@@ -56,7 +57,8 @@ def _defused(column: pa.Array) -> pa.Array:
 def _write_delimited(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch], delimiter: str) -> None:
     with path.open("w", encoding="utf-8", newline="") as header:
         csv.writer(header, delimiter=delimiter, lineterminator="\n").writerow(
-            _defused(pa.array(schema.names)).to_pylist()
+            re.sub(f"^({FORMULA_START})", r"'\1", name)
+            for name in schema.names  # pa.array would import pandas
         )
     options = pyarrow.csv.WriteOptions(include_header=False, delimiter=delimiter, batch_size=16_384)
     with path.open("ab") as file:

@@ -1,6 +1,6 @@
 """The trial table, written a batch of participants at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import date
 from functools import partial
 from pathlib import Path
@@ -83,7 +83,7 @@ def _read(trial: Trial, study: Study, query: Select[Any], number: int, cohort: _
 
 def _columns(study: Study, cohort: _Cohort, points: Columns) -> dict[str, pa.Array]:
     """In the table's order. A study has only those of the parts that it uses."""
-    owner = np.searchsorted(cohort.keys, points.participant)
+    owner = _whole(np.searchsorted(cohort.keys, points.participant), np.int32)
     columns = {"participant": cohort.ids.take(owner)}
     if study.arms:
         columns["arm"] = cohort.arms.take(owner)
@@ -133,15 +133,23 @@ def _option_columns(study: Study, points: Columns) -> dict[str, pa.Array]:
 
 
 def _whole(values: Array, dtype: type, nullable: bool = True) -> pa.Array:
-    return pa.array(values.astype(dtype), mask=values == NULL if nullable else None)
+    return _from_buffers(pa.from_numpy_dtype(dtype), (values != NULL) | (not nullable), values.astype(dtype))
 
 
 def _real(values: Array) -> pa.Array:
-    return pa.array(values, mask=np.isnan(values))
+    return _from_buffers(pa.float64(), ~np.isnan(values), np.ascontiguousarray(values))
 
 
-def _texts(values: Any) -> pa.Array:
-    return pa.array(list(values), pa.string())
+def _texts(values: Iterable[str | None]) -> pa.Array:
+    encoded = [(value or "").encode() for value in values]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    return _from_buffers(pa.string(), np.diff(offsets) > 0, offsets, b"".join(encoded))
+
+
+def _from_buffers(kind: pa.DataType, present: Array, *buffers: Any) -> pa.Array:
+    """`pa.array` would import pandas, which takes 0.35 s: half of a small export, and a tenth of a large one."""
+    validity = np.packbits(present, bitorder="little")
+    return pa.Array.from_buffers(kind, len(present), list(map(pa.py_buffer, (validity, *buffers))))
 
 
 def _named(names: Any, indexes: Array) -> pa.Array:
