@@ -46,16 +46,14 @@ def audit(trial: Trial, ids: list[str] | None = None) -> Audit:
     for difference in _check_arms(trial.secret, version.study, everyone):
         result.add(Audit(differing=1, differences=[difference]))
     check = partial(isolating_damage, partial(_check_batch, trial, population))
+    parts = batches(((row.key, row.revision) for row in everyone), rows_in_a_batch(version))
     with progress("Auditing", len(names)) as advance:
-        for keys, parts in in_threads(
-            check, batches(((row.key, row.revision) for row in everyone), rows_in_a_batch(version))
-        ):
-            for part in parts:
-                if isinstance(part, Failure):
-                    part = Audit(
-                        participants=1, differing=1, differences=[Difference(names[part.key], "log", part.cause)]
-                    )
-                result.add(part)
+        for keys, checked in in_threads(check, parts):
+            for found in checked:
+                if isinstance(found, Failure):
+                    unreadable = Difference(names[found.key], "log", found.cause)
+                    found = Audit(participants=1, differing=1, differences=[unreadable])
+                result.add(found)
             advance(len(keys))
     return result
 
@@ -91,6 +89,7 @@ def _check_batch(trial: Trial, population: Callable[[int], Floats], keys: list[i
         for window in range(windows.number):
             stored, covering = log.with_contexts(log.decisions[window_of == window]), posteriors.within(window)
             arrays = log.arrays_of(np.concatenate([stored.posterior, covering.index, covering.base]))
+            # Each study version encodes the contexts in its own way. The latest knows every input, so it goes first.
             used = np.union1d(stored.study_version, covering.study_version).tolist()
             for number in dict.fromkeys([latest.number, *used]):
                 version, points = trial.version(number), stored[:]
@@ -107,15 +106,13 @@ def _check_completeness(log: Log, findings: Findings) -> None:
     """Each revision has one row, so none can have been taken out or put in."""
     revisions = log.column("revision")
     people = Columns(owner=np.arange(len(revisions)), revision=np.zeros_like(revisions))
-    owner, revision = np.divmod(
-        np.sort(np.concatenate([pair(rows.owner, rows.revision) for rows in log.tables])), 1 << 32
-    )
-    counts = np.bincount(owner, minlength=len(people))
-    wrong = counts != revisions
-    wrong[owner[revision != np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner] + 1]] = True
-    findings.note(
-        people, wrong, lambda row: f"it has {counts[row]} rows, not one for each of {revisions[row]} revisions"
-    )
+    logged = np.sort(np.concatenate([pair(rows.owner, rows.revision) for rows in log.tables]))
+    owner, revision = np.divmod(logged, 1 << 32)
+    found = np.bincount(owner, minlength=len(people))
+    expected = np.arange(len(owner)) - (np.cumsum(found) - found)[owner] + 1  # each participant's count from 1
+    wrong = found != revisions
+    wrong[owner[revision != expected]] = True
+    findings.note(people, wrong, lambda at: f"it has {found[at]} rows, not one for each of {revisions[at]} revisions")
 
     in_use, latest = log.column("posterior_version"), np.zeros_like(revisions)
     np.maximum.at(latest, log.posteriors.owner, log.posteriors.version)
@@ -125,9 +122,8 @@ def _check_completeness(log: Log, findings: Findings) -> None:
 def _check_outcomes(log: Log, hindsight: Hindsight, findings: Findings) -> None:
     early = hindsight.outcomes_without_decision
     findings.note(early, np.ones(len(early), bool), "it has no decision")
-    findings.note(
-        log.outcomes, outcome_out_of_range(log.study, log.outcomes.component, log.outcomes.value), "it is out of range"
-    )
+    out_of_range = outcome_out_of_range(log.study, log.outcomes.component, log.outcomes.value)
+    findings.note(log.outcomes, out_of_range, "it is out of range")
 
 
 def _where(study: Study, rows: Columns, row: int) -> str:

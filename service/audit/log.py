@@ -19,6 +19,10 @@ from service.trial.calendar import CALENDAR, Calendar
 from service.trial.decoding import encoded_columns
 
 _POINT = ("date", "component", "slot")
+_DECIDED = ("fallback", "day", "available", "capped", "dosage", "probability", "action")
+_MADE_BY = ("study_version", "posterior_version")
+_COVERED = ("last_date", "last_day", "covered_revision")
+_MADE_FROM = ("study_version", "base_version", "population_version")
 _PARTICIPANT = participants.c["key", "id", "arm", "revision", "posterior_version", "start_revision", "upgrade_revision"]
 
 
@@ -38,7 +42,11 @@ class Windows(NamedTuple):
 
 
 class Log:
-    """In each table, `owner` is the index of the row's participant. It reads through one transaction."""
+    """In each table, `owner` is the index of the row's participant. It reads through one transaction.
+
+    A decision's `day` is the calendar's, and `stored_day` the one that it claims. A posterior is `void` if the start
+    date has been corrected since.
+    """
 
     def __init__(self, connection: Connection, study: Study, keys: list[int]) -> None:
         """`study` is the latest, whose components and inputs include those of every earlier version."""
@@ -48,22 +56,9 @@ class Log:
         self._keys = self.column("key")
         self._calendars = [Calendar.of(row) for row in self.participants]
 
-        settled = (
-            "day",
-            "available",
-            "capped",
-            "dosage",
-            "probability",
-            "action",
-            "study_version",
-            "posterior_version",
-        )
-        self.decisions = self._read(decisions, *_POINT, "fallback", *settled).sorted_by("owner", "revision")
+        self.decisions = self._read(decisions, *_POINT, *_DECIDED, *_MADE_BY).sorted_by("owner", "revision")
         self.outcomes = self._read(outcomes, *_POINT, "value")
-        links = ("covered_revision", "study_version", "base_version", "population_version")
-        self.posteriors = self._read(posteriors, "version", "last_date", "last_day", *links).sorted_by(
-            "owner", "version"
-        )
+        self.posteriors = self._read(posteriors, "version", *_COVERED, *_MADE_FROM).sorted_by("owner", "version")
         self.tables = [self.decisions, self.outcomes, self.posteriors, self._read(deliveries), self._read(events)]
         for rows in (self.decisions, self.outcomes):
             self._refuse_unknown_points(rows)
@@ -89,21 +84,17 @@ class Log:
         return np.asarray(days)
 
     def windows(self, rows_at_once: int) -> Windows:
+        """Only a participant who is too large to share a batch needs more than one."""
         days = 1 + max(self.decisions.day.max(initial=0), self.posteriors.last_day.max(initial=0))
         number = min(-(-sum(map(len, self.tables)) // rows_at_once), days) if len(self.participants) == 1 else 1
         return Windows(max(int(number), 1), int(-(-days // max(number, 1))))
 
     def with_contexts(self, rows: Columns) -> Columns:
         """Some of `decisions`, with the columns that `decode` takes."""
-        first, last = (
-            (date.fromordinal(when) for when in (rows.date.min(), rows.date.max()))
-            if len(rows)
-            else (date.max, date.min)
-        )
+        dates = [date.fromordinal(when) for when in np.unique(rows.date)]
+        within = decisions.c.date.between(min(dates, default=date.max), max(dates, default=date.min))
         names = [column.name for column in encoded_columns(self.study)]
-        found = self._read(decisions, *names, where=[decisions.c.date.between(first, last)]).sorted_by(
-            "owner", "revision"
-        )
+        found = self._read(decisions, *names, where=[within]).sorted_by("owner", "revision")
         found = found[np.searchsorted(pair(found.owner, found.revision), pair(rows.owner, rows.revision))]
         return Columns(**vars(rows), **{name: getattr(found, name) for name in names})
 
@@ -116,10 +107,8 @@ class Log:
         return lambda indexes: found[np.searchsorted(read, everyone[indexes])]
 
     def _read(self, table: Table, *names: str, where: Any = ()) -> Columns:
-        query = select(*table.c["participant", "revision", *names]).where(
-            among(table.c.participant, self._keys.tolist()), *where
-        )
-        rows = read_columns(self._connection, query)
+        own = among(table.c.participant, self._keys.tolist())
+        rows = read_columns(self._connection, select(*table.c["participant", "revision", *names]).where(own, *where))
         rows.owner = np.searchsorted(self._keys, rows.participant)
         del rows.participant
         return rows

@@ -15,10 +15,11 @@ from stepcue.output import counted, echo_json, json_option
 @click.option("--study", type=EXISTING_FILE, required=True, help="The study file as it is to be from now on.")
 @json_option
 def command(study: Path, as_json: bool) -> None:
-    """Change the policy, prior or features in mid-trial, or add inputs, as a new recorded version.
+    """Change the policy, prior or features in mid-trial, or add inputs, histories or components.
 
-    Every posterior is rebuilt from the log; then all servers switch at once, with no restart. Earlier decisions stay
-    explained by the version that made them. The slots, the outcome's range and existing inputs cannot change.
+    The file is recorded as a new version, and every posterior is rebuilt from the log. Then all servers switch at once,
+    with no restart. Earlier decisions stay explained by the version that made them. Slots, options, arms, an outcome's
+    range, and existing inputs and histories cannot change.
     """
     amended = load_study(study)
     with open_trial() as trial:

@@ -18,7 +18,7 @@ from stepcue.output import counted, echo_json, json_option
 @stored_study_option
 @json_option
 def command(participants: list[str] | None, study: Study | None, as_json: bool) -> None:
-    """Recompute every posterior, probability and action from the log as it stood at the time.
+    """Recompute every arm, posterior, probability and action from the log as it stood at the time.
 
     Prints what differs, and exits with 1 if anything does. The service can go on meanwhile.
     """

@@ -20,7 +20,7 @@ SHOWN = 20
 @stored_study_option
 @json_option
 def command(through: datetime | None, study: Study | None, as_json: bool) -> None:
-    """Learn each day that is over, and fold in late and corrected outcomes. It is safe to run at any time.
+    """Learn each day that is over, and fold in late, corrected and retracted outcomes. It is safe to run at any time.
 
     A participant's day is over at 03:00 of the next, in their time zone. A rehearsal can be taken through any date.
     """

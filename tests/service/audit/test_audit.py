@@ -3,7 +3,9 @@ import pytest
 
 from policy import revise_study
 from service.audit.audit import audit
+from service.audit.findings import Audit
 from service.nightly.amend import amend
+from service.trial.batches import batches
 from tests.policy.designs import two_nudges
 from tests.service.driver import on
 from tests.service.trial.plain_trial import PlainTrial
@@ -143,3 +145,12 @@ def test_the_command_prints_what_differs_and_fails(played, cli):
     assert "found 1 difference" in cli("audit", fails=True)
     assert cli("audit", "--participants", "bob", "--json")["participants"] == 1
     assert "cat is not enrolled" in cli("audit", "--participants", "bob,cat", fails=True)
+
+
+def test_participants_erased_meanwhile_are_passed_over(played, monkeypatch):
+    def erasing(*arguments):
+        played.sql("DELETE FROM participants")
+        return batches(*arguments)
+
+    monkeypatch.setattr("service.audit.audit.batches", erasing)
+    assert audit(played.trial) == Audit()
