@@ -7,11 +7,11 @@ from itertools import accumulate
 
 import numpy as np
 
-from policy import Component, Study
+from policy import Study
 from policy.features import transform_outcome
 from service.monitoring.canvas import Canvas, noon, round_numbers
-from service.monitoring.counts import probability_limits
 from service.monitoring.course import Course
+from service.monitoring.health import Health
 from service.monitoring.tallies import Period, Tally
 from service.trial.learners import learners
 from service.trial.log import Point
@@ -39,7 +39,7 @@ def enrolment_chart(enrolled: Counter[date], withdrew: Counter[date], first: dat
     return chart
 
 
-def points_chart(period: Period, first: date | None = None) -> Canvas:
+def points_chart(period: Period, hides_sends: bool, first: date | None = None) -> Canvas:
     """All components together."""
     days: dict[date, Tally] = {}
     for (when, _), tally in period.dates.items():
@@ -48,22 +48,25 @@ def points_chart(period: Period, first: date | None = None) -> Canvas:
     most = max([5, *(tally.asked for tally in days.values())])
     chart = Canvas("Decision points", "points a day", first or period.first, period.last, 0, most)
     chart.bars("unavailable", "unavailable", ((when, tally.asked) for when, tally in days.items()))
-    chart.bars("unsent", "not sent", ((when, tally.free) for when, tally in days.items()))
-    chart.bars("sent", "sent", ((when, tally.sent) for when, tally in days.items()))
+    chart.bars(
+        "unsent", "available" if hides_sends else "not sent", ((when, tally.free) for when, tally in days.items())
+    )
+    if not hides_sends:
+        chart.bars("sent", "sent", ((when, tally.sent) for when, tally in days.items()))
     return chart
 
 
-def trend_charts(trial: Trial, period: Period, hides_sends: bool) -> Iterator[Canvas]:
-    yield points_chart(period)
+def trend_charts(trial: Trial, period: Period, health: Health) -> Iterator[Canvas]:
+    yield points_chart(period, health.hides_total_sends)
     span = period.first, period.last
     for index, name in enumerate(period.study.names):
         days = {
             when: tally for (when, component), tally in period.dates.items() if component == index and tally.available
         }
-        if not hides_sends:
+        if not health.hides_sends:
             chart = Canvas(_titled(period.study, name, "Probability of sending"), "mean", *span, 0, 1, ticks=_PERCENT)
             if not period.study.arms:  # each of which has its own limits
-                _draw_limits(chart, trial, name, None, {when: period.versions[when] for when in days})
+                _draw_limits(chart, trial, index, None, {when: period.versions[when] for when in days})
             means = ((noon(when), tally.expected / tally.available) for when, tally in days.items())
             chart.line("sent", "mean at available points", means)
             yield chart
@@ -80,7 +83,8 @@ class CourseCharts:
     def __init__(self, trial: Trial, study: Study, arm: str | None, course: Course, blinded: bool) -> None:
         self._trial, self._study, self._arm, self._course, self._blinded = trial, study, arm, course, blinded
         self._hides_sends = blinded and bool(study.arms)
-        self._points = [point for point in course.points if point.component == study.names.index(study.component)]
+        self._index = study.names.index(study.component)
+        self._points = [point for point in course.points if point.component == self._index]
 
     def draw(self, width: int) -> list[Canvas]:
         drawings = [self._probabilities] * (not self._hides_sends) + [self._actions, self._outcomes]
@@ -95,7 +99,7 @@ class CourseCharts:
     def _probabilities(self, width: int) -> Canvas:
         chart = self._canvas("Probability at each decision point", "probability", 0, 1, width, _PERCENT)
         versions = {point.date: point.study_version for point in self._points}
-        _draw_limits(chart, self._trial, self._study.component, self._arm, versions)
+        _draw_limits(chart, self._trial, self._index, self._arm, versions)
         for style, label, points in self._kinds():
             chart.dots(style, label, ((self._time(point), point.probability) for point in points))
         return chart
@@ -150,7 +154,7 @@ class CourseCharts:
         ]
 
     def _in_force(self, version: int) -> Study:
-        return self._trial.version(version).study.focus(self._study.component).in_arm(self._arm)
+        return self._trial.version(version).component(self._index, self._arm).study
 
     def _time(self, point: Point) -> float:
         return point.date.toordinal() + (point.slot - 0.5) / self._study.slots_per_day
@@ -162,7 +166,7 @@ def effect_charts(version: StudyVersion, arm: str | None, course: Course) -> Ite
     nights = {when: numbers for when, numbers in course.posteriors.items() if len(numbers) == stored.prior.nbytes}
     times = list(map(noon, nights))
     for index, name in enumerate(study.names if nights else ()):
-        if not (component := Component(study.focus(name), arm)).learns:
+        if not (component := version.component(index, arm)).learns:
             continue
         with np.errstate(invalid="ignore"):  # a damaged posterior leaves a gap
             means, deviations = component.effect([stored.posterior(numbers, index) for numbers in nights.values()])
@@ -182,13 +186,10 @@ def term_label(study: Study, term: str) -> str:
     return "overall" if term == "intercept" else study.label(term)
 
 
-def _draw_limits(chart: Canvas, trial: Trial, component: str, arm: str | None, versions: dict[date, int]) -> None:
+def _draw_limits(chart: Canvas, trial: Trial, component: int, arm: str | None, versions: dict[date, int]) -> None:
     """Each date gets the limits of the study version that decided it."""
-    limits = {
-        number: probability_limits(trial.version(number).study.focus(component).in_arm(arm))
-        for number in set(versions.values())
-    }
-    chart.levels("limits", {when: limits[number] for when, number in versions.items()})
+    limits = {when: trial.version(number).component(component, arm).limits for when, number in versions.items()}
+    chart.levels("limits", limits)
 
 
 def _titled(study: Study, component: str, title: str) -> str:

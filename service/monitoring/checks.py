@@ -53,7 +53,7 @@ CHECKS = (
     Check(
         "availability",
         "Never available",
-        "Yellow or red if every point of 6 days or more was unavailable.",
+        "Yellow if every point of 6 days was unavailable; red if it is 7 days of several points each.",
         "Check why the app reports being unavailable: it may be snoozed, or lack a permission.",
     ),
     Check(
@@ -79,12 +79,12 @@ CHECKS = (
         "unchanged",
         "Frozen values",
         "Yellow if an input has had one value all week, while the others' vary; red if an outcome has.",
-        "Check that the tracker is worn, and that the app reads it afresh. A false outcome can be taken back.",
+        "Check that the tracker is worn, and that the app reads it afresh. Ask for false outcomes to be retracted.",
         spreads=False,
     ),
     Check(
         "dosage",
-        "Sends off the odds",
+        "Unlikely sends",
         "Red if a week's sends are far from the sum of their logged probabilities.",
         "Tell whoever runs the service to run `stepcue audit`: the log may have been altered.",
         shows_sends=True,

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from policy import Study
+from service.trial.trial import StudyVersion
 
 DAYS = 7
 MAX_NAMED_SLOTS = 24  # an app with more slots than this is not expected to ask at each
@@ -81,8 +82,8 @@ class Layout:
         packed: list[bytes] = np.frombuffer(as_bytes(weeks).T.tobytes(), f"V{DAYS * self.dtype.itemsize}").tolist()
         return packed
 
-    def count(self, points: Points, last_dates: NDArray[np.int64], studies: dict[int, Study]) -> Weeks:
-        """The weeks that end at `last_dates`. Each point is judged by the version, in `studies`, that decided it."""
+    def count(self, points: Points, last_dates: NDArray[np.int64], versions: Iterable[StudyVersion]) -> Weeks:
+        """The weeks that end at `last_dates`. Each point is judged by the one of the `versions` that decided it."""
         people, components = len(last_dates), len(self.components)
         owner = np.asarray(points.owner, np.int64)
         place = np.asarray(points.date, np.int64) - last_dates[owner] + DAYS - 1
@@ -95,12 +96,13 @@ class Layout:
         weeks = np.zeros(DAYS * people, self.dtype)
 
         wanted, allowed = np.zeros(inputs.shape, bool), np.zeros(len(cell), bool)
-        for number, study in studies.items():
+        for decider in versions:
+            study = decider.study
             for index, name in enumerate(study.names):
-                here = (version == number) & (component == index)
+                here = (version == decider.number) & (component == index)
                 wanted |= here[:, None] & np.isin(list(self.study.inputs), wanted_inputs(study.focus(name)))
                 for arm in study.arms or [None]:
-                    least, greatest = probability_limits(study.focus(name).in_arm(arm))
+                    least, greatest = decider.component(index, arm).limits
                     allowed |= here & (probability >= least - 1e-9) & (probability <= greatest + 1e-9)
         sums = {
             "asked": None,
@@ -141,13 +143,6 @@ def move_on(old: Weeks, new: Weeks, days: NDArray[np.int64], kept: NDArray[np.bo
     place = np.arange(DAYS)[:, None] + days
     earlier = np.take_along_axis(as_bytes(old), place.clip(0, DAYS - 1), axis=0)
     return np.where(kept & (place >= 0) & (place < DAYS), earlier, as_bytes(new)).view(new.dtype)
-
-
-def probability_limits(study: Study) -> tuple[float, float]:
-    """The least and greatest probability of sending at an available point, for one component in one arm."""
-    policy = study.policy
-    possible = [*policy.clip, *([policy.warm_up.probability] if policy.warm_up else [])]
-    return min(possible), max(possible)
 
 
 def wanted_inputs(study: Study) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Connection, select
 
-from policy import Component, Study
+from policy import Study
 from policy.component import Explanation
 from service.monitoring.course import read_events, read_lost
 from service.monitoring.words import plain_number, share
@@ -29,6 +29,7 @@ class Account:
     study: Study
     logged_at: datetime  # on the participant's own clock at the time
     lost: str | None  # why a send was not shown
+    learned_through: date | None  # None where the prior was used, or nothing is learned
     explanation: Explanation | None  # None unless the service drew it live
 
     @property
@@ -158,12 +159,12 @@ def read_account(
     )
     zone = next((move["timezone"] for move in moves if "timezone" in move), participant.timezone)
 
-    decider, explanation = Component(version.study.focus(version.study.names[component]), participant.arm), None
+    decider, learned_through, explanation = version.component(component, participant.arm), None, None
     if point.available and point.day is not None and point.probability and not point.fallback:
-        used = select(*posteriors.c["last_day", "numbers"]).where(
+        used = select(*posteriors.c["last_date", "last_day", "numbers"]).where(
             posteriors.c.participant == participant.key, posteriors.c.version == point.posterior_version
         )
-        last_day, numbers = connection.execute(used).first() or (-1, None)
+        learned_through, last_day, numbers = connection.execute(used).first() or (None, -1, None)
         posterior = learners(version).posterior(numbers, component) if decider.learns else decider.prior
         known = json.loads(point.history or "{}")
         history = [math.nan if known.get(name) is None else known[name] for name in version.study.history]
@@ -172,7 +173,7 @@ def read_account(
         spent = sum({other.slot: other.probability for other in earlier}.values())
         explanation = decider.explain(posterior, steps, sources, point.dosage or 0, spent)
     lost = read_lost(connection, participant.key, when, when).get(point.revision)
-    return Account(point, decider.study, local_time(zone, own.created_at), lost, explanation)
+    return Account(point, decider.study, local_time(zone, own.created_at), lost, learned_through, explanation)
 
 
 def _amount(value: float | str | None, unit: str | None) -> str:

@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from sqlalchemy import ColumnElement, Connection, Text, case, cast, func, literal, select, true, type_coerce
 
 from service.monitoring.as_of import DAMAGE, HOUR, AsOf
@@ -33,6 +34,7 @@ from service.trial.trial import Trial
 Level = Literal["green", "yellow", "red", "unknown"]
 LEVELS: tuple[Level, ...] = ("green", "yellow", "red")
 STATES = ("active", "paused", "not_started", "ended", "withdrawn")
+ENOUGH_TO_HIDE_IN = 10  # participants
 PEERS = 500  # participants, whose weeks show which measures seldom change
 COLUMN = {check.name: index for index, check in enumerate(CHECKS)}
 _DAMAGED = Calendar(LATEST, None, None, [], [])
@@ -117,6 +119,11 @@ class Health:
         return overall_level(self.findings)
 
     @property
+    def hides_total_sends(self) -> bool:
+        """While few have started, what is sent to them all would tell of each one's arm."""
+        return self.hides_sends and len(self.keys) - self.states["not_started"] < ENOUGH_TO_HIDE_IN
+
+    @property
     def conclusion(self) -> str:
         if not (everybody := len(self.keys)):
             return "Nobody is enrolled yet."
@@ -125,6 +132,12 @@ class Health:
         if troubled := int(self.levels.any(axis=1).sum()):
             return f"{troubled:,} of {everybody:,} participants need{'s' * (troubled == 1)} attention."
         return "All checks pass." if self.level == "green" else "Someone who is unblinded should look at the checks."
+
+    @cached_property
+    def first_and_last(self) -> NDArray[np.int64]:
+        """For each participant, the ordinals of the dates between which they can be in the study."""
+        dates = [(one.start.toordinal(), one.last.toordinal()) for one in self.calendars]
+        return np.asarray(np.array(dates, np.int64).reshape(-1, 2)[self.group])
 
     def ranked(self, check: str | None = None, state: str | None = None, troubled: bool = False) -> list[int]:
         """Keys, the worst first and then in order of enrolment; only of those who fail `check` if it is given."""
@@ -181,10 +194,10 @@ class Health:
 
     def _judge_group(self, *facts: Any) -> tuple[Calendar, tuple[int, int, int]]:
         """The calendar; and the state as an index, the level of the update's check, and the days of silence."""
-        start, end, withdrawal, pauses, uncounted, decided, learned, zone, failed, hours = facts
+        *dates, decided, learned, zone, failed, hours = facts
         as_of, today = self.as_of, self.as_of.today(zone)
         try:
-            calendar = Calendar.of(_Stored(_date(start), _date(end), _date(withdrawal), pauses, uncounted))
+            calendar = _calendar(*dates)
             stale = RED if failed else stale_level(as_of, calendar, zone, _date(learned), _date(decided), hours)
             if absence := calendar.refusal(today):
                 return calendar, (STATES.index(absence), stale, 0)
@@ -264,6 +277,11 @@ def find(check: Check, levels: Any, active: int) -> Finding:
 
 def overall_level(findings: Sequence[Finding]) -> Level:
     return LEVELS[max((LEVELS.index(finding.level) for finding in findings if finding.level != "unknown"), default=0)]
+
+
+@lru_cache(maxsize=2**15)
+def _calendar(start: Any, end: Any, withdrawal: Any, pauses: str, uncounted: str) -> Calendar:
+    return Calendar.of(_Stored(_date(start), _date(end), _date(withdrawal), pauses, uncounted))
 
 
 @lru_cache(maxsize=4096)

@@ -75,7 +75,10 @@ def read_report(connection: Connection, health: Health, in_full: bool = False) -
         },
         len(connection.scalars(unheard).all()),
         [datetime.fromtimestamp(at, UTC).date() for at in connection.scalars(amended.order_by(studies.c.version))],
-        [enrolment_chart(enrolled, withdrew, drawn_from, today), points_chart(whole, drawn_from)],
+        [
+            enrolment_chart(enrolled, withdrew, drawn_from, today),
+            points_chart(whole, health.hides_total_sends, drawn_from),
+        ],
     )
 
 

@@ -41,30 +41,37 @@ class Tolerance(NamedTuple):
     usual: float  # the share of bad points that a phone which works may have
     yellow: float
     red: float
-    days: int = 3  # on which there must be a bad point; one more for red
+    days: int = 3  # for which the trouble must have lasted; one more for red
 
     def of_counts(self, bad: Counts, total: Counts) -> Shares:
         """Judge the whole of some dates. Both arrays have shape (dates, participants, parts)."""
-        days = (bad > 0).sum(axis=0, dtype=np.int32)
-        bad, total = bad.sum(axis=0, dtype=np.int32), total.sum(axis=0, dtype=np.int32)
-        level = np.zeros(bad.shape, np.int8)
-        if (suspect := (bad > self.yellow * total) & (days >= self.days)).any():
-            chance = bdtrc(bad[suspect] - 1, total[suspect], self.usual)
-            is_red = (bad > self.red * total)[suspect] & (days[suspect] > self.days) & (chance <= VERY_UNLIKELY)
-            level[suspect] = np.where(is_red, RED, YELLOW * (chance <= UNLIKELY))
-        return Shares(level, bad, total, np.full(bad.shape, DAYS, np.int32))
+        lasted, covered = _summed(bad > 0), np.full(bad.shape[1:], len(bad), np.int32)
+        bad, total = _summed(bad), _summed(total)
+        return Shares(self._level(bad, total, lasted), bad, total, covered)
 
     def of_run(self, bad: Counts, total: Counts) -> Shares:
-        """Judge the latest dates on which every point was bad, which finds a sudden fault days sooner."""
+        """Judge the latest dates on which every point was bad, which finds a sudden fault days sooner.
+
+        One of them may have no point at all, as when the participant was unavailable all day.
+        """
         in_run = bad == total
         for day in reversed(range(len(bad) - 1)):
             in_run[day] &= in_run[day + 1]
         bad = bad * in_run
-        days = np.max((bad > 0) * np.arange(len(bad), 0, -1, dtype=np.int32)[:, None, None], axis=0)
-        return self.of_counts(bad, bad)._replace(days=days)
+        covered = np.max((bad > 0) * np.arange(len(bad), 0, -1, dtype=np.int32)[:, None, None], axis=0)
+        seen, bad = _summed(bad > 0), _summed(bad)
+        return Shares(self._level(bad, bad, np.minimum(covered, seen + (seen > 1))), bad, bad, covered)
 
     def of_week(self, bad: Counts, total: Counts) -> Shares:
         return _worse(self.of_run(bad, total), self.of_counts(bad, total))
+
+    def _level(self, bad: Counts, total: Counts, lasted: Counts) -> NDArray[np.int8]:
+        level = np.zeros(bad.shape, np.int8)
+        if (suspect := (bad > self.yellow * total) & (lasted >= self.days)).any():
+            chance = bdtrc(bad[suspect] - 1, total[suspect], self.usual)
+            is_red = (bad > self.red * total)[suspect] & (lasted[suspect] > self.days) & (chance <= VERY_UNLIKELY)
+            level[suspect] = np.where(is_red, RED, YELLOW * (chance <= UNLIKELY))
+        return level
 
 
 class Rule(NamedTuple):
@@ -104,6 +111,10 @@ def sends_level(sent: Any, available: Any, expected: Any) -> NDArray[np.int8]:
 
 def _field(weeks: Weeks, name: str, parts: slice = slice(None)) -> Counts:
     return weeks[name][..., parts].astype(np.int32, order="C")
+
+
+def _summed(daily: NDArray[Any]) -> Counts:
+    return np.asarray(daily.sum(axis=0, dtype=np.int32))
 
 
 def _together(weeks: Weeks, name: str) -> Counts:
@@ -174,8 +185,7 @@ def _outcomes(layout: Layout, weeks: Weeks) -> Shares:
     """The week's share leaves out the latest date, whose outcomes a tracker may have yet to sync."""
     missing, wanted = _field(weeks, "missing", layout.outcomes), _field(weeks, "wanted", layout.outcomes)
     tolerance = Tolerance(0.1, 0.4, 2 / 3)
-    share = tolerance.of_counts(missing[:-1], wanted[:-1])
-    return _worse(tolerance.of_run(missing, wanted), share._replace(days=share.days - 1))
+    return _worse(tolerance.of_run(missing, wanted), tolerance.of_counts(missing[:-1], wanted[:-1]))
 
 
 def _explain_outcomes(layout: Layout, week: Weeks, shares: Shares) -> list[str]:

@@ -6,21 +6,18 @@ from datetime import date, timedelta
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, case, exists, func, select
+from sqlalchemy import Connection, case, func, select
 
 from policy import Study
 from service.monitoring.health import Health
 from service.storage.schema import decisions
 from service.storage.statements import among
 from service.trial.calendar import ONE_DAY, Calendar, Span, common
-from service.trial.log import CANCELLED, LATEST_DELIVERY, LATEST_OUTCOME, STANDS
+from service.trial.log import CANCELLED, LATEST_DELIVERY, LATEST_OUTCOME, REPLACED_ACTION, STANDS
 
 WEEK = timedelta(days=6)  # from the first of seven dates to the last
 ALL_POINTS, SAMPLED_POINTS = 60_000, 25_000  # a page counts this many in full, and beyond that a sample of this many
-row, _live = decisions.c, decisions.alias("live").c
-_REPLACES = exists().where(
-    ~_live.fallback, *(_live[name] == row[name] for name in ("participant", "date", "component", "slot"))
-)
+row = decisions.c
 _SENT = row.action > 0
 _COUNTS = {
     "asked": func.count(),
@@ -30,7 +27,7 @@ _COUNTS = {
     "expected": func.sum(row.probability),
     "outcomes": func.count(case((row.available, LATEST_OUTCOME))),
     "fallbacks": func.count(case((row.fallback, 1))),
-    "replaced": func.count(case((row.fallback, case((_REPLACES.correlate(decisions), 1))))),
+    "replaced": func.count(REPLACED_ACTION),
     "unshown": func.count(case((_SENT, case((LATEST_DELIVERY.is_(False), case((~CANCELLED, 1))))))),
     "cancelled": func.count(case((_SENT, case((LATEST_DELIVERY.is_(False), case((CANCELLED, 1))))))),
 }
@@ -86,19 +83,19 @@ def read_period(
     as_of, study = health.as_of, health.as_of.study
     last, slots = last or as_of.date, np.array([keys.slots_per_day for keys in study.components.values()])
     whole = min(last, as_of.date - ONE_DAY)
-    # Those with no whole day in the period can have points only today, or on a paused date.
-    days = np.array([days_in_study(calendar, first, whole) for calendar in health.calendars], int)[health.group]
-    present = np.array([one.start <= last and one.last >= first for one in health.calendars], bool)[health.group]
-    keys, days = health.keys[present], days[present]
-    scale, sample, points = 1.0, None, (days + 1).sum() * slots.sum()
-    if not in_full and points > ALL_POINTS and len(keys) > 1:
-        sample = max(int(len(keys) * SAMPLED_POINTS / points), 1)
-        chosen = np.random.default_rng(0).choice(len(keys), sample, replace=False)
-        scale = (days + 1).sum() / (days[chosen] + 1).sum()
-        keys, days = keys[chosen], days[chosen]
+    since, until = health.first_and_last.T
+    lengths = until.clip(max=last.toordinal()) - since.clip(min=first.toordinal()) + 1  # pauses included
+    chosen = np.flatnonzero(lengths > 0)
+    scale, sample, points = 1.0, None, lengths[chosen].sum() * slots.sum()
+    if not in_full and points > ALL_POINTS and len(chosen) > 1:
+        sample = max(int(len(chosen) * SAMPLED_POINTS / points), 1)
+        chosen = np.random.default_rng(0).choice(chosen, sample, replace=False)
+        scale = points / (lengths[chosen].sum() * slots.sum())
+    keys = health.keys[chosen]
+    days = sum(days_in_study(health.calendars[group], first, whole) for group in health.group[chosen].tolist())
 
     query = _counted(keys.tolist(), first, last, row.date, row.component).add_columns(func.max(row.study_version))
-    components = [Tally(due=scale * due) for due in (days.sum() * slots).tolist()]
+    components = [Tally(due=scale * due) for due in (days * slots).tolist()]
     dates, versions = {}, dict[date, int]()
     for when, component, *counts, version in connection.execute(query):
         tally = dates[when, component] = Tally(0, *(scale * count for count in counts))

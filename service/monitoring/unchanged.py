@@ -55,6 +55,8 @@ def explain_unchanged(layout: Layout, week: Weeks, measures: Iterable[int]) -> s
     causes, [values], [counts] = [], _only_value(_values(week)), week["values"].sum(axis=0)
     levels = [None] * len(layout.components) + [spec.levels for spec in layout.study.inputs.values()]
     for index in sorted(measures):
+        if np.isnan(values[index]):  # an amendment is under way, and has counted this week for the new study
+            continue
         value = names[int(values[index])] if (names := levels[index]) else f"{values[index]:g}"
         causes.append(f"{layout.measures[index].name} was {value} at all {counts[index]} points in a week")
     return "; ".join(causes)

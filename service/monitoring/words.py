@@ -1,8 +1,11 @@
 """A participant's state and changes, and times and numbers, as staff read them."""
 
 import json
+import re
 from datetime import UTC, date, datetime
 from typing import Any
+
+from markupsafe import Markup, escape
 
 from service.trial.calendar import Calendar, Span
 from stepcue.output import counted
@@ -35,6 +38,11 @@ def whole(number: float) -> str:
 
 def plain_number(number: float) -> str:
     return f"{number:,.0f}" if abs(number) >= 1000 else f"{number:.4g}"
+
+
+def whole_dates(text: str) -> Markup:
+    """Escaped text in which no line breaks within a date."""
+    return Markup(re.sub(r"\d{4}-\d\d-\d\d", r"<time>\g<0></time>", str(escape(text))))
 
 
 def booked(calendar: Calendar, today: date) -> list[Span]:
@@ -100,4 +108,4 @@ def _dates(pause: Span) -> str:
     return f"{pause.start}, back on {pause.stop}" if pause.stop else f"{pause.start}, with no return booked"
 
 
-FILTERS = {function.__name__: function for function in (time_ago, utc, share, whole, plain_number, event_in_words)}
+FILTERS = {one.__name__: one for one in (time_ago, utc, share, whole, plain_number, whole_dates, event_in_words)}

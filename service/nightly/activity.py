@@ -46,8 +46,8 @@ def summarize_weeks(
     last_dates = np.array([span[3].toordinal() for span in spans])
     dates = last_dates + np.arange(1 - DAYS, 1)[:, None]
     is_read = dates > np.array([span[2].toordinal() if span[2] else 0 for span in spans])
-    studies = {number: trial.version(number).study for number in map(int, np.unique(points.study_version))}
-    weeks = layout.count(points, last_dates, studies)
+    versions = [trial.version(int(number)) for number in np.unique(points.study_version)]
+    weeks = layout.count(points, last_dates, versions)
     weeks["stage"][is_read] = _stages(spans, dates, is_read)
 
     query = select(*table.c["participant", "last_date", "counts"]).where(among(table.c.participant, keys))

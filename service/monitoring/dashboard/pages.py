@@ -44,7 +44,7 @@ def overview() -> str:
             week=week,
             plan=None if study.arms or len(study.names) > 1 else charts.planned_per_day(study),
             trend=trend,
-            charts=list(charts.trend_charts(trial, trend, health.hides_sends)) if trend.dates else [],
+            charts=list(charts.trend_charts(trial, trend, health)) if trend.dates else [],
         )
 
 

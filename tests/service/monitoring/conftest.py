@@ -45,7 +45,9 @@ class Visitor:
 
 
 def words(source):
-    return " ".join(html.unescape(re.sub(r"<style>.*?</style>|<[^>]*>", " ", source, flags=re.S)).split())
+    return " ".join(
+        html.unescape(re.sub(r"<style>.*?</style>|<[^>]*>", " ", re.sub("</?time>", "", source), flags=re.S)).split()
+    )
 
 
 @pytest.fixture(autouse=True)

@@ -15,6 +15,7 @@ from service.monitoring.health import COLUMN, find, overall_level
 from service.monitoring.rules import explain_week, judge_weeks
 from service.monitoring.unchanged import explain_unchanged, find_steady, find_unchanged, unchanged_level
 from service.trial.calendar import Calendar
+from service.trial.trial import StudyVersion
 from tests.service.driver import START, on
 from tests.service.monitoring.staged import examine
 
@@ -90,9 +91,11 @@ FAULTS = {
 
 
 def deadline(study, fault):
-    """In days. A fault that shows only at available points needs a week's data if there are under four a day."""
+    """In days. A fault needs a week's data where it shows at only a point or two a day."""
+    if fault.check in ("phones", "fallback"):
+        return 3 if fault.check == "phones" or study.slots_per_day > 1 else DAYS
     is_sparse = study.slots_per_day < 5 or study.policy.allocation.rule == "budget"
-    return DAYS if fault.needs_a_week or (is_sparse and fault.check not in ("phones", "fallback")) else 3
+    return DAYS if fault.needs_a_week or is_sparse else 3
 
 
 def make_phones(study, people, days, seed):
@@ -210,11 +213,11 @@ def mornings(study, everybody, late, size):
     """What `status` finds after each day. The reports of a `late` day come only after that morning's update."""
     layout, (people, days) = Layout(study), late.shape
     weeks, calendar = layout.unpack([None] * people), Calendar(START, None, None, [], [])
-    decided = np.full(people, -1)
+    decided, version = np.full(people, -1), StudyVersion(1, study)
     for day in range(days):
         dates = np.arange(day + 1 - DAYS, day + 1)[:, None]
         points, unshown = _points(everybody, late, day)
-        fresh = layout.count(points, np.full(people, day), {1: study})
+        fresh = layout.count(points, np.full(people, day), [version])
         fresh["stage"] = np.where(dates < 0, NO_STUDY_DAY, np.where(dates < DAYS, FIRST_WEEK, LATER))
         np.add.at(fresh["unshown"], (points.date - day - 1, points.owner, points.component), unshown)
         weeks = move_on(weeks, fresh, np.ones(people, int), dates < day - 1)

@@ -63,7 +63,7 @@ class Tab:
         return self.page.locator("main").inner_text()
 
 
-def test_a_trial_is_run_from_the_browser_on_two_servers(start, serve, browser, webhook, cli):
+def test_a_trial_is_run_from_the_browser_on_two_servers(start, serve, browser, webhook, cli, backend):
     today, api = (datetime.now(UTC).date() - START).days, start(two_nudges(), rehearsal=False)
     live_with_arms(api, range(today - 6, today - 4))
     for name, role, blinded in [("cora", "coordinator", True), ("ursula", "viewer", False)]:
@@ -115,13 +115,13 @@ def test_a_trial_is_run_from_the_browser_on_two_servers(start, serve, browser, w
     assert cora.submit("Withdraw", reason="Forged", confirm=True).status == 403
     cora.page.unroute("**/elsewhere")
     other.log_in("ursula")
+    other.open("/account")
+    answers = dict.fromkeys(["once", "reason", "confirm"], "y")
+    answers["csrf_token"] = other.page.locator("[name=csrf_token]").input_value()
     for path in paths:
         assert (other.open(path).status, "can only look" in other.text) == (403, True)
-        other.open("/account")
-        other.page.evaluate(
-            f"Object.assign(document.querySelector('main form'), {{action: '/dashboard{path}', noValidate: true}})"
-        )
-        assert (other.submit("Change the password").status, "can only look" in other.text) == (403, True)
+        reply = other.page.request.post(other.page.url, form=answers)
+        assert (reply.status, "can only look" in reply.text()) == (403, True)
 
     cora.act("Withdraw", confirm=True)
     assert ann(new).json()["state"] == "withdrawn"
@@ -156,5 +156,6 @@ def test_a_trial_is_run_from_the_browser_on_two_servers(start, serve, browser, w
     # The three phones have been silent for days, and the two servers have said so once between them.
     wait_until(lambda: webhook.posted)
     assert [(one["event"], "phones" in one["checks"]) for one in webhook.posted] == [("red", True)]
-    cora.page.goto(f"{servers[0].url}/docs")
-    expect(cora.page.get_by_text("/v1/participants/{id}/pause").first).to_be_visible()
+    if backend == "sqlite":  # the API's own page needs a browser too, and no more than one database
+        cora.page.goto(f"{servers[0].url}/docs")
+        cora.page.get_by_text("Pause a participant").wait_for()

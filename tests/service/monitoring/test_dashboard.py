@@ -156,6 +156,7 @@ def test_components_options_caps_and_arms_are_explained_and_blinded_pages_are_th
         )
     first, second, third = ("".join(own).replace(id, "") for id, own in pages.items())
     assert first == second == third
+    assert not re.search(r"\b(Sent a day|Sends a day|not sent|Expected)\b", cora.read() + cora.read("/report"))
 
     assert ursula.submit("/enrol", id="p4", arm="control", stratum="north", confirm="y")
     assert cora.submit("/enrol", id="p5", arm="no such field for her", confirm="y")

@@ -12,6 +12,7 @@ from policy.study_file import shipped_study
 from service.monitoring.counts import DAYS, VARIED, Layout, Points, move_on
 from service.monitoring.rules import IMPLAUSIBLE, UNLIKELY, Tolerance, sends_level
 from service.monitoring.unchanged import find_steady, find_unchanged
+from service.trial.trial import StudyVersion
 from tests.policy.designs import two_nudges
 from tests.service.monitoring import simulated
 
@@ -20,14 +21,17 @@ point = st.tuples(st.integers(0, 2), st.integers(90, 100), st.integers(0, 1), st
 facts = st.tuples(*[st.booleans()] * 4, st.sampled_from([0.0, 0.5, 0.9]), maybe, maybe)
 
 
+NUDGES = StudyVersion(1, two_nudges())
+
+
 def count(layout, rows, last):
     columns = np.array([(*where, 1, *what) for where, what in rows.items()]).reshape(-1, 12).T
-    return layout.count(Points(*columns), np.full(3, last), {1: layout.study})
+    return layout.count(Points(*columns), np.full(3, last), [NUDGES])
 
 
 @given(st.dictionaries(point, facts, max_size=60), st.integers(92, 99))
 def test_counts_equal_a_plain_count_and_move_on_as_if_counted_at_once(rows, split):
-    layout = Layout(two_nudges())
+    layout = Layout(NUDGES.study)
     weeks = count(layout, rows, 100)
     for (place, owner), record in np.ndenumerate(weeks):
         own = {where[2:]: what for where, what in rows.items() if where[:2] == (owner, 94 + place)}
@@ -85,7 +89,7 @@ def test_a_week_of_one_value_counts_only_where_it_is_unusual():
     points = Points(
         owner, date, 0 * ones, slot + 1, ones, ones, *[0 * ones] * 3, ones / 2, rng.random(len(ones)), values
     )
-    weeks = layout.count(points, np.full(20, DAYS - 1), {1: layout.study})
+    weeks = layout.count(points, np.full(20, DAYS - 1), [StudyVersion(1, layout.study)])
     assert find_unchanged(layout, weeks).any(axis=0).tolist() == [False, *[True] * 5]
     assert {layout.measures[index].name for index in find_steady(layout, weeks)} == {"age", "weekly", "rare"}
 

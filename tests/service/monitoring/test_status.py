@@ -162,6 +162,7 @@ def test_the_command_writes_the_report_and_both_tables(api, cli, tmp_path):
     for day in range(9):
         habits = {"ann": {"offline": 0.3, "shown": day != 8}} | ({} if day in (2, 3) else {"bob": {"slots": [1, 2]}})
         live(api, habits, [day], updates=False, seed=day)
+    api.decide("bob", day=8, slot=3), api.fall_back("bob", day=8, slot=3)
     report, people, changes = (tmp_path / name for name in ("report.html", "people.csv", "changes.csv"))
     assert "ends in .html" in cli("status", "--report", tmp_path / "report.pdf", fails=True)
     cli("status", "--report", report, "--participants", people, "--changes", changes, fails=True)
@@ -173,7 +174,7 @@ def test_the_command_writes_the_report_and_both_tables(api, cli, tmp_path):
         shares = (f"{count(part)} ({count(part) / whole(part):.0%})" for part in (week, table))
         return f"{label} {' '.join(shares)}"
 
-    due = {len(week): 5 * (6 + 4 + 6) + 7, len(table): 5 * (8 + 6 + 8) + 7}  # today's 7 count as they were asked
+    due = {len(week): 5 * (6 + 4 + 6) + 8, len(table): 5 * (8 + 6 + 8) + 8}  # today's 8 count as they were asked
     assert cells("of those due", len, lambda part: due[len(part)]) in text
     assert cells("of those asked", lambda part: part.available.sum(), len) in text
     assert cells("drawn in advance", lambda part: (part.reason == "fallback").sum(), len) in text
@@ -181,6 +182,7 @@ def test_the_command_writes_the_report_and_both_tables(api, cli, tmp_path):
     missing = lambda part: part.query("available == 1").outcome.isna().sum()  # noqa: E731
     assert cells("may yet come", missing, lambda part: part.available.sum()) in text
     assert f"Suggestions {week.action.sum()} {table.action.sum()} Expected" in text
+    assert "did not reach the phone 1 1" in text
     assert "Enrolled 0 3 Started 0 3 Pauses begun 1 1" in text
     assert "ann" not in text.split()
 
