@@ -122,7 +122,7 @@ def _heighten(figure: Figure, axis: Axis, inches: float) -> float:
     names = _named_ticks(axis)
     if not names or (len(names) > FEW_TICKS and not any(" " in name for name in names)):
         return inches
-    needed = len(names) * LINE_INCHES * max(_wrapped(name, LONGEST_TICK).count("\n") + 1.2 for name in names)
+    needed = len(names) * LINE_INCHES * max(_wrapped(name, LONGEST_TICK).count("\n") * 1.25 + 1.2 for name in names)
     if inches < needed <= TALLEST:
         figure.set_figheight(figure.get_figheight() + needed - inches)
         return needed

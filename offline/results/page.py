@@ -21,8 +21,9 @@ from stepcue.progress import progress
 
 MAX_ROWS = 500
 PAPER_LETTERS = 104  # what a line of a printed table holds, on A4 and on Letter
+SHORT_PHRASE = 12  # a cell of no more letters is kept on one line
 LONGEST_WORD = 44  # a longer id is broken over lines
-CODE = re.compile(r"(`[^`]+`|(?<!\S)--[a-z][a-z-]*)")  # so every second piece of a text that it splits is code
+CODE = re.compile(r"(`[^`]+`|(?<![\w-])--[a-z][a-z-]*)")  # so every second piece of a text that it splits is code
 
 
 class Picture(NamedTuple):
@@ -41,7 +42,7 @@ def write_page(report: Report, path: str | Path) -> None:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("offline.results", "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
-    templates.tests["one_word"] = lambda text: " " not in text and cell_len(text) <= LONGEST_WORD
+    templates.tests["one_word"] = lambda text: cell_len(text) <= (SHORT_PHRASE if " " in text else LONGEST_WORD)
     templates.filters["pieces"] = CODE.split
     page = templates.get_template("page.html").render(
         report=report,
@@ -79,4 +80,5 @@ def _blocks(table: Table) -> Iterator[list[Column]]:
 def _letters(column: Column) -> int:
     """The least width of a column, with its padding. Headers and sentences wrap at their spaces."""
     words = column.cells if column.numeric else [word for cell in column.cells for word in cell.split()]
-    return 2 + min(max(map(cell_len, [*column.header.split(), *words]), default=0), LONGEST_WORD)
+    short = [cell for cell in column.cells if cell_len(cell) <= SHORT_PHRASE]
+    return 2 + min(max(map(cell_len, [*column.header.split(), *words, *short]), default=0), LONGEST_WORD)

@@ -201,7 +201,7 @@ class Evaluation(Result):
             "logged, never, fixed": "The policy that ran; never sending; and sending with one probability throughout.",
             "Doubly robust": "Predicts each outcome from the context, and corrects that by the randomized outcomes.",
             "Self-normalized weighting": "Weights an outcome by how much likelier a policy was to take its action.",
-            "Effective points": "How many decision points the log is worth to a policy. The closer the two, the more.",
+            "Effective points": "How many decision points the log is worth to a policy. More, the more alike they act.",
         }
 
     @property

@@ -29,6 +29,7 @@ def among_reruns(rarity: Floats) -> Figure:
     figure, axes = plot("How rare the rarest sign is", "Reruns", height=2.7)
     axes.hist(1 / rarity[1:], bins=np.geomspace(1, 1.01 * len(rarity), 21).tolist(), color="0.75", label="Reruns")
     axes.axvline(1 / rarity[0], color=COLOURS[1], label="The real trial")
+    axes.locator_params(axis="y", integer=True)
     axes.set_xscale("log")
     axes.xaxis.set_major_formatter("1 in {x:,.0f}")
     axes.xaxis.set_minor_formatter("")
