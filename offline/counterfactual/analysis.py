@@ -1,6 +1,7 @@
 """Counterfactuals from a trial table, or from matrices."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -102,7 +103,7 @@ def counterfactuals_from_matrices(
     logged, premises = Logged.from_matrices(outcome, action, probability, context), None
     if logged.probability is not None:
         cells = logged.available
-        columns = {
+        columns: dict[str, Any] = {
             "probability": logged.probability,
             "action": logged.treated.astype(np.int8),
             "outcome": logged.outcome,

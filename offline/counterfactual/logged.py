@@ -12,7 +12,8 @@ from offline.counterfactual.baselines import Context
 from offline.counterfactual.panel import Floats, Mask, Panel
 from offline.tables.description import option_probabilities
 from offline.tables.features import feature_table
-from offline.tables.trial import MAX_SLOT, participant_starts
+from offline.tables.timing import MAX_SLOT
+from offline.tables.trial import participant_starts
 from policy.features import transform_outcome
 from policy.study import Study
 from stepcue.errors import StepcueError

@@ -112,6 +112,7 @@ def evaluate(
         for name, probability in fixed.items():
             chances = log.as_logged(np.full(logged.shape[1], probability / logged.shape[1]))
             policies[name] = Policy(chances, log.value(name, chances))
+        log.require_every_action(describe(points).options)
         advance(1)
         for name, candidate in studies.items():
             own, candidate = (points, candidate) if name == STUDY else _seen_by(candidate, trial, points, study)
@@ -222,7 +223,7 @@ def _tables(
 
     def readings(estimator: str, name: str) -> list[Floats]:
         value = policies[name].value
-        moves = [0.0, *(extreme @ value.shares for extreme in extremes)]
+        moves = [np.zeros(1), *(extreme @ value.shares for extreme in extremes)]
         return [value.means[estimator] + added[name] + move for added in shifts for move in moves]
 
     def against_logged(estimator: str, name: str, scale: Callable[[Floats], Floats]) -> list[Floats]:

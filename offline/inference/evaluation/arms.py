@@ -66,4 +66,4 @@ def _log_ratio(first: Floats, second: Floats) -> pd.DataFrame:
 
 
 def _row(estimate: Floats | float, se: Floats | float, freedom: Floats | float) -> pd.DataFrame:
-    return t_table([estimate], [se], float(freedom)).drop(columns="t")
+    return t_table(np.ravel(estimate), np.ravel(se), float(freedom)).drop(columns="t")

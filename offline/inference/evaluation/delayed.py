@@ -125,7 +125,7 @@ class Delays:
             starts = self._starts[first - 1 : last + 1]
             span = slice(starts[0], starts[-1])
             drawn, centred = log.everywhere.take(span), log.drawn.take(part).centred(self._reference)
-            sent, halves = 1.0 * (drawn.action > 0), []
+            sent, halves = (drawn.action > 0).astype(float), []
             for values, shapes in ((sent - drawn.chances.sum(axis=1), INSTRUMENTS), (sent, SHAPES)):
                 sums = np.array([earlier(values, self._time[span], starts - starts[0], *shape) for shape in shapes])
                 sums = sums.T[log.used[span]]

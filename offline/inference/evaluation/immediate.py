@@ -1,5 +1,6 @@
 """A policy's mean outcome, were each of its sends to change only the outcome that follows it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -83,6 +84,14 @@ class Log:
         }
         shares = target.mean(axis=0)
         return Value(means, np.append(1 - shares.sum(), shares), effective)
+
+    def require_every_action(self, options: Sequence[str]) -> None:
+        """The model would quietly take an action without outcomes to have no effect."""
+        for action, name in enumerate(["nothing", *(options or ["something"])]):
+            if (count := np.count_nonzero(self.by_participant(1.0 * (self.drawn.action == action)))) < MIN_PARTICIPANTS:
+                raise StepcueError(
+                    f"{count} participants have an outcome where {name} was sent; expected at least {MIN_PARTICIPANTS}"
+                )
 
     def as_logged(self, chances: Floats) -> Floats:
         """A policy's chances, with the logged ones wherever only rounding parts them."""
