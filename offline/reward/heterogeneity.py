@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtri, erfcx
+from scipy.special import chdtri
 
 from offline.inference.least_squares import Floats, LeastSquares, cluster_products
 from offline.reward.model import Regression
@@ -22,7 +22,7 @@ class Heterogeneity:
     """Variances between participants, on the scale of the transformed outcome. All are NaN with too few participants.
 
     `variances` has one for each of the regression's terms. A short pilot often puts one at 0 when it merely cannot
-    tell, so `plausible` has its mean over all the values from 0 up that the data allow. `sd`, between `low` and `high`,
+    tell, so `plausible` has them raised, where need be, to half their standard errors. `sd`, between `low` and `high`,
     is that of a send's whole effect. `sd_per_term`, given to every term of the effect, would make it vary as much.
     """
 
@@ -80,10 +80,8 @@ def heterogeneity(regression: Regression, fitted: LeastSquares) -> Heterogeneity
     if np.diag(expected).min() <= 1e-9 * people:  # as when nobody has two rows
         return Heterogeneity(variances, plausible, *[np.nan] * 4)
     solution = _non_negative(expected, squares.sum(axis=0))
-    unbounded = solution + (squares.sum(axis=0) - expected @ solution) / np.diag(expected)
-    errors = (squares.std(axis=0, ddof=1) * np.sqrt(people) / np.diag(expected)).clip(1e-100)
-    above_zero = unbounded + errors * np.sqrt(2 / np.pi) / erfcx(-unbounded / errors / np.sqrt(2))
-    variances[kept], plausible[kept] = solution / scales, above_zero.clip(0) / scales
+    errors = squares.std(axis=0, ddof=1) * np.sqrt(people) / np.diag(expected)
+    variances[kept], plausible[kept] = solution / scales, np.maximum(solution, errors / 2) / scales
 
     # A term's variance counts towards the effect's by its feature's mean square, and an option by its share of sends.
     chances = np.repeat(regression.reference, len(regression.study.prior.effect))
