@@ -19,7 +19,7 @@ from offline.inference.intervals import holm
 from offline.inference.scale import rewards
 from offline.results import Result, Section, Table, recorded
 from offline.results.labels import a_send, input_label, scale_label
-from offline.results.numbers import Format, joined, number, percent
+from offline.results.numbers import Format, cell, joined, number, percent
 from offline.tables.analysis import analysis_rows
 from offline.tables.covariates import balance, covariates
 from offline.tables.description import Description, describe
@@ -28,6 +28,8 @@ from stepcue.output import counted
 from stepcue.progress import progress
 
 UNBALANCED = 0.01  # after Holm's adjustment; stricter than usual, since a finding casts doubt on the whole trial
+
+_FORMATS: dict[str, Format] = {**dict.fromkeys(SHARES, percent), "sends_per_day": number}
 
 
 @recorded
@@ -130,7 +132,10 @@ class Check(Result):
         }
 
     def sections(self) -> Iterator[Section]:
-        whole = [_counts_table("The trial", pd.DataFrame([self.totals]))]
+        totals = {
+            HEADERS[name]: _FORMATS.get(name, cell)(value) for name, value in self.totals.items() if pd.notna(value)
+        }
+        whole = [Table("The trial", pd.DataFrame(totals.items(), columns=["Measure", "Value"]))]
         if self.about.arms:
             by_arm = counts(self.days, self.days["arm"]).reindex(self.about.arms).dropna(how="all").convert_dtypes()
             whole.append(_counts_table("Each arm", by_arm.drop(columns="days").reset_index(names="arm")))
@@ -254,7 +259,7 @@ def _plots() -> Any:
 
 def _counts_table(caption: str, frame: pd.DataFrame) -> Table:
     headers = HEADERS | {"arm": "Arm", "first_day": "From day", "last_day": "To day"}
-    return Table(caption, frame, headers, dict.fromkeys(SHARES, percent) | {"sends_per_day": number})
+    return Table(caption, frame, headers, _FORMATS)
 
 
 def _with_joint_p(test: MissingOutcomes | DelayedEffects) -> pd.DataFrame:

@@ -59,18 +59,18 @@ def _low_and_high(estimates: Estimates, terms: list[str]) -> Iterator[tuple[int,
         if len(ordered) and ordered.iloc[0] < ordered.iloc[-1]:
             ends = ordered.iloc[[int(LOW * len(ordered)), int(HIGH * len(ordered))]]
             ends = ends if ends.iloc[0] < ends.iloc[1] else ordered.iloc[[0, -1]]
-            yield (
-                index,
-                input_label(study, term),
-                list(zip(_in_words(study, term, rows.loc[ends.index]), ends, strict=True)),
-            )
+            label, words = _in_words(study, term, rows.loc[ends.index])
+            yield index, label, list(zip(words, ends, strict=True))
 
 
-def _in_words(study: Study, term: str, ends: pd.DataFrame) -> list[str]:
+def _in_words(study: Study, term: str, ends: pd.DataFrame) -> tuple[str, list[str]]:
+    """What to call a term, and its values in these two rows. Numbers are its input's, and so have that one's label."""
     feature = study.features[term]
     if feature.input is None:
-        return ["low", "high"]
-    if feature.equals is not None or feature.above is not None:
-        return ["no", "yes"]
+        return study.label(term), ["low", "high"]
     values = ends[feature.input].clip(*feature.clamp) if feature.clamp else ends[feature.input]
-    return [f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}" for value in values]
+    is_flag = study.sources[feature.input].range == (0, 1) and values.tolist() == [0, 1]
+    if is_flag or feature.equals is not None or feature.above is not None:
+        return study.label(term), ["no", "yes"]
+    words = [f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}" for value in values]
+    return input_label(study, feature.input), words

@@ -9,7 +9,7 @@ import pandas as pd
 from offline.inference.effect.units import Units
 from offline.results import Section, Table
 from offline.results.labels import a_send, outcome_label, scale_label, sends
-from offline.results.numbers import joined, number, percent, signed
+from offline.results.numbers import joined, number, percent, signed, signed_percent
 from offline.reward.contexts import baseline_contrasts
 from offline.reward.model import SIGNIFICANCE
 from policy import Study
@@ -30,16 +30,21 @@ _STATISTICS = {
 
 def units_of(study: Study) -> Units:
     """The model is linear, so for a binary outcome it gives differences between chances."""
+    label, scale = outcome_label(study), scale_label(study)
+    if study.outcome.transform == "log":
+        return Units(np.expm1, signed_percent, f"Change in {label} (%)", f"the {label}")
     if study.outcome.kind != "binary":
-        return Units.of(study)
-    chance = f"the chance of {'the outcome' if outcome_label(study) == 'outcome' else outcome_label(study)}"
+        return Units(np.positive, signed, f"Change in {scale}", f"the {scale}")
+    chance = f"the chance of {'the outcome' if label == 'outcome' else label}"
     header = f"Change in {chance} (percentage points)"
     return Units(lambda change: 100 * change, signed, header, f"{chance} (in percentage points)")
 
 
 def sections(fit: "Fit") -> Iterator[Section]:
     study, units = fit.study, units_of(fit.study)
-    effects = units.table(f"The effect of {a_send(study)}", fit.contexts, {"where": "Where"})
+    effects = units.table(
+        f"The effect of {a_send(study)} on {units.outcome}", fit.contexts, {"where": "Where", "estimate": "Change"}
+    )
     shares = dict.fromkeys(["r_squared", "adjusted_r_squared"], percent)
     text = "Each context is taken at a low and a high value, with the others at their means."
     yield Section(
@@ -51,10 +56,10 @@ def sections(fit: "Fit") -> Iterator[Section]:
     yield from _differences(fit)
     yield from _fatigue(fit)
     if len(contrasts := baseline_contrasts(fit.estimates)):
-        caption = f"The {outcome_label(study)} with nothing sent, at a high against a low value of each context"
+        caption = f"The change in {units.outcome} from a low to a high value of each context, with nothing sent"
         yield Section(
             "What predicts the outcome",
-            tables=[units.table(caption, contrasts, {"between": "Compared"})],
+            tables=[units.table(caption, contrasts, {"between": "Compared", "estimate": "Change"})],
             plots=lambda: _plot(caption, contrasts.set_index("between"), study, ratios=True),
         )
     yield _coefficients(fit)
@@ -135,7 +140,7 @@ def _plot(caption: str, table: pd.DataFrame, study: Study, ratios: bool = False)
     units = units_of(study)
     if ratios and study.outcome.transform == "log":
         multiples = np.exp(table[["estimate", "low", "high"]].clip(-20, 20))
-        figure = intervals(multiples, f"Times the {outcome_label(study)}", "", null=1)
+        figure = intervals(multiples, f"Ratio of the {outcome_label(study)}", "", null=1)
         figure.axes[0].set_xscale("log", base=2)
         figure.axes[0].xaxis.set_major_formatter("{x:g}")
     else:

@@ -94,8 +94,8 @@ class Thinning(Result):
         }
 
     def notes(self) -> list[str]:
-        scale = " on standardized columns" * self.standardized
-        notes = [f"Kernel: {self.kernel.name}, with bandwidth {self.kernel.bandwidth:.4g}{scale}."]
+        same = f"the same kernel ({self.kernel.name}) and bandwidth ({self.kernel.bandwidth:.4g})"
+        notes = [f"These MMDs can be compared only with others under {same}."]
         if self.draws.warm_up:
             notes.append(f"Left out: the first {counted(self.draws.warm_up, 'row')}, which Stan drew while warming up.")
         if self.draws.left_out:
