@@ -34,7 +34,8 @@ def command(
     """
     if out is None and DEFAULT_OUT.exists():
         raise StepcueError(f"{DEFAULT_OUT} exists; name the file to write, or to replace, with --write-study")
-    out = out or NEW_FILE(DEFAULT_OUT, None, click.get_current_context())
+    if out is None:
+        NEW_FILE(DEFAULT_OUT, None, click.get_current_context())  # refuses a path that cannot be written
     result = tune(trial.read(), trial.study, **options)
-    result.write(out)
+    result.write(out or DEFAULT_OUT)
     present(result, as_json, report)

@@ -54,4 +54,4 @@ def _search(users: SimulatedUsers, policy: Component) -> float:
     coarse = np.unique(np.quantile(effects, np.linspace(0, 1, STEPS + 1)))
     place = int(np.searchsorted(coarse, best_of([-np.inf, 0.0, np.inf, *coarse.tolist()])))
     around = coarse[np.clip([place - 1, place + 1], 0, len(coarse) - 1)]
-    return best_of(np.linspace(*around, STEPS + 1).tolist())
+    return best_of(np.linspace(around[0], around[1], STEPS + 1).tolist())

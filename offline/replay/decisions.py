@@ -25,7 +25,7 @@ def running_total(decisions: pd.DataFrame, column: str) -> pd.DataFrame:
 def _decisions(run: Run, room: int) -> pd.DataFrame:
     users, policy, world = run.users, run.policy, run.users.world
     cohort = users.cohort or 1
-    fitting = np.searchsorted(np.cumsum(users.decisions[:room]), room) // cohort
+    fitting = int(np.searchsorted(np.cumsum(users.decisions[:room]), room)) // cohort
     first = np.arange(min(len(users.sources), max(fitting, 1) * cohort))
     rule = best_rule(users)
     trace, best = users.trace(policy, first), users.trace(rule.policy, first, threshold=rule.threshold).channels

@@ -57,5 +57,5 @@ def difference(runs: Sequence[Run], others: Sequence[Run]) -> Difference:
 
 def _clustered(values: Floats, cluster: Integers) -> tuple[float, int]:
     """The variance of the mean where only different clusters are independent, and their number."""
-    sums, count = np.bincount(cluster, values - values.mean()), np.count_nonzero(np.bincount(cluster))
-    return float(sums @ sums) / len(values) ** 2 * count / max(count - 1, 1), int(count)
+    sums, count = np.bincount(cluster, values - values.mean()), int(np.count_nonzero(np.bincount(cluster)))
+    return float(sums @ sums) / len(values) ** 2 * count / max(count - 1, 1), count

@@ -124,15 +124,19 @@ class Player:
         keys, deviations, spans = np.empty_like(users), batches(count, len(sds)), batches(count, 2)
         draw_users(self.rules.seed ^ self.policy.index, users, sds, streams, keys, deviations)
         spans[:, 0], spans[:, 1] = self.layout.first[sources], self.layout.steps[sources]
+        burden, habituation, decay, onset = map(float, world.fatigue)
         return WorldState(
             self.layout.cells,
             self.loads,
             self.varied,
-            np.require(world.noise, float, "CW"),
+            np.require(world.noise, float, ["C", "W"]),
             _KINDS[world.kind],
             float(world.study.outcome.range[1]),
             self.policy.settings.floor,
-            *map(float, world.fatigue),
+            burden,
+            habituation,
+            decay,
+            onset,
             keys,
             spans,
             (sources == sources[:, :1]).all(axis=1),
@@ -207,7 +211,8 @@ class Histories:
                 player.policy.features.recipes_from(names),
                 player.world.stored_history,
                 transform_code(player.world.study.outcome.transform),
-                *map(float, player.world.study.outcome.range),
+                float(player.world.study.outcome.range[0]),
+                float(player.world.study.outcome.range[1]),
                 np.zeros(0),
             )
             for own, player in enumerate(players)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import cycle, product
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -23,7 +24,8 @@ def leading_figures(policies: Policies) -> Iterator[tuple[str, Figure]]:
     regret, regret_axes = plot("day", f"regret so far, in {scale_label(study)}", height=size)
     sent, sent_axes = plot("day", "sent a day", height=size)
     for name, runs, (colour, line, _) in _styled(policies):
-        decisions, style = sample_decisions(runs), {"color": colour, "linestyle": line, "label": name}
+        decisions = sample_decisions(runs)
+        style: dict[str, Any] = {"color": colour, "linestyle": line, "label": name}
         regret_axes.plot(running_total(decisions, "expected_regret").mean(axis=1), **style)
         sent_axes.plot(decisions.groupby(["day", "user"])["probability"].sum().groupby("day").mean(), **style)
     sent_axes.set_ylim(bottom=0)

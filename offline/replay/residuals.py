@@ -51,7 +51,7 @@ def _noise(kind: str, residuals: Floats, means: Floats) -> Floats:
     if kind == "binary" or not len(residuals):
         return np.zeros(0)
     if kind == "continuous":
-        return residuals - residuals.mean()
+        return np.asarray(residuals - residuals.mean())
     excess = np.sum(residuals**2 - means) / max(np.sum(means**2), 1e-300)
     if excess <= 0:
         return np.zeros(0)

@@ -104,7 +104,7 @@ class Scenario:
         coefficients = truth.coefficients
         for option, shift in zip(study.options or [None], shifts, strict=True):
             coefficients["effect", option, "intercept"] = coefficients.get(("effect", option, "intercept"), 0.0) + shift
-        return replace(world, effects=world.effects + shifts, coefficients=coefficients)
+        return replace(world, effects=np.asarray(world.effects) + shifts, coefficients=coefficients)
 
     def _replayed(self, rows: pd.DataFrame) -> pd.DataFrame:
         """The rows of those who had a decision to make. A point that the trial's own cap closed is open here."""
@@ -123,4 +123,4 @@ class Scenario:
             each = f", or one for each of the {options} options" if options > 1 else ""
             raise StepcueError(f"{len(self.effects)} effects are given; expected one{each}")
         averages = np.asarray(world.effects)[world.rows["available"].to_numpy() == 1].mean(axis=0)
-        return np.zeros(options) + self.effects - (averages if len(self.effects) > 1 else averages.mean())
+        return np.full(options, np.subtract(self.effects, averages if len(self.effects) > 1 else averages.mean()))

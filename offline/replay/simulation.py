@@ -24,6 +24,8 @@ from policy import Component, Study
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+AS_WRITTEN = "the study as written"
+
 
 @dataclass(repr=False)
 class Simulation(Result):
@@ -78,7 +80,7 @@ class Simulation(Result):
         return (
             f"{advice}: {subject} has a regret of {number(own['muer']['mean'])} a decision point, against "
             f"{number(self.summaries[self.fixed]['muer']['mean'])} for {self.words[self.fixed]} ({found}). "
-            f"It {sending}.{self._pooling_advice}"
+            f"It {sending}.{self._pooling_advice} {wording.unit_sentence(self.study)}"
         )
 
     @property
@@ -153,7 +155,8 @@ class Simulation(Result):
         )
 
     def glosses(self) -> dict[str, str]:
-        return wording.GLOSSES | (wording.FATIGUE_GLOSSES if self.scenario.fatigue.matters else {})
+        parts = wording.VARIANT_GLOSSES if self.words[self._own] != AS_WRITTEN and self.fixed else {}
+        return wording.GLOSSES | parts | (wording.FATIGUE_GLOSSES if self.scenario.fatigue.matters else {})
 
 
 @recorded
@@ -227,7 +230,7 @@ def simulate(
     chosen = deployed if variant is None else Variant.parse(variant)
     replayed = select_participants(trial, participants)
     fitted_on = replayed if truth_from is None else select_participants(trial, truth_from)
-    subject = "the study as written" if chosen == deployed else chosen.in_words
+    subject = AS_WRITTEN if chosen == deployed else chosen.in_words
     if stress:
         return stress_test(scenario, replayed, fitted_on, study, chosen.policy(study), subject)
 

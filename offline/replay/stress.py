@@ -90,7 +90,7 @@ class Stress(Result):
             f"In this replay {self.subject} {opening}. It is weakest in “{self.weakest}”, with a regret of "
             f"{number(weakest.regret)} a decision point against {number(weakest.fixed['muer']['mean'])} for fixed "
             f"randomization: it sends {weakest.own['suggestions_per_day']:.2f} times a day there, and the best policy "
-            f"{weakest.best_sends:.2f} times.{advice if helps else ''}"
+            f"{weakest.best_sends:.2f} times. {wording.unit_sentence(self.study)}{advice if helps else ''}"
         )
 
     def to_dict(self) -> dict[str, Any]:
@@ -159,8 +159,8 @@ class Stress(Result):
             f"The study {self.study.name!r} was replayed on {plain.own['users']:,} simulated users in each of six "
             f"worlds. {wording.world_in_words(replace(plain.scenario, effects=None), self.study)} With x the sum of "
             f"earlier sends, decaying by {plain.scenario.decay:g} at each decision point, each world set the average "
-            "effect, and added burden × x to the reward and habituation × x to the effect, in proportion to the "
-            "outcome's residual SD. Regret was counted against the best rule that sends above a threshold."
+            "effect, and added x times the burden to the reward and x times the habituation to the effect, all in "
+            "proportion to the outcome's residual SD. Regret was counted against the best threshold rule."
         )
 
     def glosses(self) -> dict[str, str]:

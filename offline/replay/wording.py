@@ -19,6 +19,8 @@ GLOSSES = {
     "Best policy": "A rule that knows the true effects and keeps to the same limits on the probability of sending.",
     "MUER": "A user's mean expected regret: what the policy's probabilities lose at an average decision point.",
     "MUAR": "A user's mean actual regret: the same, for the actions that happened to be drawn.",
+}
+VARIANT_GLOSSES = {
     "Feedback": "Holding back when a participant has been sent a lot lately.",
     "Clipping": "Keeping the probability of sending within limits, so that the trial can still be analysed.",
     "Centering": "Learning the effect from the luck of the draw alone, which guards against a wrong baseline.",
@@ -32,6 +34,10 @@ _BINDS = {"dosage_binds": "Held back by dosage", "clipping_binds": "At a clip li
 
 def regret_label(study: Study) -> str:
     return f"regret a decision point, in {scale_label(study)}"
+
+
+def unit_sentence(study: Study) -> str:
+    return f"Regret is in {scale_label(study)}."
 
 
 def policies_table(caption: str, summaries: Mapping[str, dict[str, Any]], study: Study) -> Table:
@@ -56,12 +62,11 @@ def policies_table(caption: str, summaries: Mapping[str, dict[str, Any]], study:
 
 def differences_table(differences: Mapping[tuple[str, str], Difference]) -> Table:
     rows = [{"policy": one, "against": other, **found._asdict()} for (one, other), found in differences.items()]
-    return Table(
-        "Differences in regret. Below 0, the first policy is the better",
-        pd.DataFrame(rows),
-        {"policy": "Policy", "against": "Against", "estimate": "Difference"},
-        dict.fromkeys(Difference._fields, signed),
-    )
+    frame, caption = pd.DataFrame(rows), "Differences in regret. Below 0, the first policy is the better"
+    if frame["against"].nunique() == 1:
+        caption = f"Regret less that of {frame.pop('against')[0]}. Below 0 is better"
+    headers = {"policy": "Policy", "against": "Against", "estimate": "Difference"}
+    return Table(caption, frame, headers, dict.fromkeys(Difference._fields, signed))
 
 
 def variances_table(caption: str, rows: list[tuple[dict[str, str], dict[str, float]]]) -> Table:

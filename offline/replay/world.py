@@ -131,7 +131,8 @@ class World:
 
     @cached_property
     def _owners(self) -> tuple[Integers, pd.Index]:
-        return pd.factorize(self.rows["participant"])
+        owner, ids = pd.factorize(self.rows["participant"])
+        return owner, ids
 
     @cached_property
     def _available(self) -> NDArray[np.bool_]:

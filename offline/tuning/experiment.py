@@ -22,6 +22,7 @@ from stepcue.errors import StepcueError
 from stepcue.progress import progress
 
 MIN_TRAINING = 2
+FOLD_GLOSS = {"Fold": "A part of the participants that is held out together."}
 INTERVALS = "Differences in regret have t intervals over the folds, or clustered by participant where those are wider."
 
 

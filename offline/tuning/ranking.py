@@ -1,7 +1,7 @@
 """The result of `compare`: the variants in order of regret, and whether to change to one."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,7 +14,7 @@ from offline.replay.variants import Variant
 from offline.results import Result, Section, Table
 from offline.results.numbers import number
 from offline.tuning.changes import PARAMETERS, edges
-from offline.tuning.experiment import INTERVALS, Plan
+from offline.tuning.experiment import FOLD_GLOSS, INTERVALS, Plan
 from offline.tuning.parameters import Parameters
 from offline.tuning.search import Sweep
 from policy import Study
@@ -84,12 +84,16 @@ class Comparison(Result):
         rival = self.rivals[0] if keep else self.recommended
         regrets = [number(self.averages[name]["test"]["muer"]["mean"]) for name in (rival, self.own)]
         if keep:
-            opening = f"Keep the study's own variant: no other is clearly better. The nearest, “{self._words(rival)}”,"
+            opening = (
+                "Keep the study's own variant, since none that could replace it is clearly better. "
+                f"The nearest, “{self._words(rival)}”,"
+            )
         else:
             opening = f"Change to “{self._words(rival)}”, which"
         return (
             f"{opening} has a regret of {regrets[0]} a decision point on held-out participants, against {regrets[1]} "
-            f"for the study's own “{self._words(self.own)}” ({self.differences[rival]})."
+            f"for the study's own “{self._words(self.own)}” ({self.differences[rival]}). "
+            f"{wording.unit_sentence(self.study)}"
         )
 
     def to_dict(self) -> dict[str, Any]:
@@ -104,13 +108,18 @@ class Comparison(Result):
         }
 
     def sections(self) -> Iterator[Section]:
-        tests = {self._words(name): sides["test"] for name, sides in self.averages.items()}
-        pairs = {(self._words(name), "the study's own"): found for name, found in self.differences.items()}
         yield Section(
             "On held-out participants",
             "Each variant was tuned without a fold of participants, and then tested on that fold.",
-            [wording.policies_table("Averaged over the folds", tests, self.study), wording.differences_table(pairs)],
+            self._results({self.own, *self.rivals}, "Variants that could run"),
             self._leading_plots,
+        )
+        yield Section(
+            "Variants that are not recommended on regret alone",
+            "One without clipping can have a regret below 0, but cannot be served, since nobody could analyse its "
+            "trial. Where nobody tires, regret cannot say whether to have dosage feedback.",
+            self._results(self.entries.keys() - {self.own, *self.rivals}, "The other variants"),
+            folded=True,
         )
         yield Section(
             "How evenly users fare",
@@ -123,6 +132,15 @@ class Comparison(Result):
         yield Section("The search", text, [self._by_fold()], self._sweep_plots, folded=True)
         text = f"The quality metrics of Table 5.1 in {wording.THESIS}, on held-out participants."
         yield Section("The study's own variant in detail", text, plots=self._quality_plots, folded=True)
+
+    def _results(self, names: set[str], caption: str) -> list[Table]:
+        tests = {self._words(name): sides["test"] for name, sides in self.averages.items() if name in names}
+        pairs = {(self._words(name), "the study's own"): one for name, one in self.differences.items() if name in names}
+        gaps = wording.differences_table(pairs)
+        return [
+            wording.policies_table(f"{caption}, averaged over the folds", tests, self.study),
+            replace(gaps, caption=f"{caption}. {gaps.caption}"),
+        ]
 
     def _words(self, name: str) -> str:
         return self.entries[name][0].variant.in_words + ", pooled" * name.endswith("pooled")
@@ -177,7 +195,6 @@ class Comparison(Result):
     def notes(self) -> list[str]:
         ends = [edges(entry.sweeps) for entry in self.entries[self.recommended]]
         return [
-            "A variant without clipping can have regret below 0, but cannot be served: nobody could analyse it.",
             *(
                 f"In every fold the search ended on the {end} value that it tries for the {PARAMETERS[name]}."
                 for name, end in ends[0].items()
@@ -197,8 +214,4 @@ class Comparison(Result):
     def glosses(self) -> dict[str, str]:
         codes = "Short for centering, feedback, clipping, and the Small model, which has fewer of the HeartSteps terms."
         fatigue = wording.FATIGUE_GLOSSES if self.plan.scenario.fatigue.matters else {}
-        return (
-            wording.GLOSSES
-            | fatigue
-            | {"ac, fc, pc, small": codes, "Fold": "A part of the participants that is held out together."}
-        )
+        return wording.GLOSSES | wording.VARIANT_GLOSSES | fatigue | FOLD_GLOSS | {"ac, fc, pc, small": codes}

@@ -14,7 +14,7 @@ from offline.replay.runs import Run, average, summarize
 from offline.results import Result, Section, Table
 from offline.results.numbers import number
 from offline.tuning.changes import PARAMETERS, changed_values, edges
-from offline.tuning.experiment import INTERVALS, Plan, Tuned
+from offline.tuning.experiment import FOLD_GLOSS, INTERVALS, Plan, Tuned
 from offline.tuning.parameters import with_prior
 from policy import Study, write_study
 
@@ -82,7 +82,8 @@ class Tuning(Result):
         holding = "the tuned values all the same, as asked" if self.adopt_tuned and choice != "tuned" else holds[choice]
         return (
             f"{advice}. On held-out participants, regret a decision point is {muer[rival]} for {_WORDS[rival]}, "
-            f"against {muer['untuned']} for {_WORDS['untuned']} ({self.differences[rival, 'untuned']})."
+            f"against {muer['untuned']} for {_WORDS['untuned']} ({self.differences[rival, 'untuned']}). "
+            + wording.unit_sentence(self.given)
             + (f" The file {self.written.name} has {holding}." if self.written else "")
         )
 
@@ -191,4 +192,4 @@ class Tuning(Result):
 
     def glosses(self) -> dict[str, str]:
         fatigue = wording.FATIGUE_GLOSSES if self.plan.scenario.fatigue.matters else {}
-        return wording.GLOSSES | fatigue | {"Fold": "A part of the participants that is held out together."}
+        return wording.GLOSSES | fatigue | FOLD_GLOSS

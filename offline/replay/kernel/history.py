@@ -39,7 +39,7 @@ class HistoryState(NamedTuple):
     recipes: Floats  # (components in play, histories, columns of a recipe)
     slots: Integers  # of each component in play
     own: int  # this one's place among those
-    index: int  # and among the study's
+    in_study: int  # and among the study's
     sources: Integers  # each history's place among the sources
     inputs: Integers  # the same, for each input that a history follows
     features: Floats  # the recipes of the features that depend on a history
@@ -81,7 +81,7 @@ def remember(state: HistoryState, batch: int, step: int, point: Point) -> None:
         latest = 2 * (own_time(step // slots, step % slots + 1, slots, state.slots[reader]) & 1)
         for index in range(len(state.sources)):
             recipe, kept = state.recipes[reader, index], lanes(state.kept[batch, reader, index])
-            if not recipe[COUNTED + state.index]:
+            if not recipe[COUNTED + state.in_study]:
                 continue
             if recipe[OF] == ACTION:
                 value = rows[OWN_ACTION] > 0.0

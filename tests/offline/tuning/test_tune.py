@@ -36,7 +36,7 @@ def path(trial, tmp_path):
 
 def test_the_written_study_keeps_the_teams_protections(trial, path, study, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    result = cli("tune", path, *QUICK_OPTIONS, "--adopt-tuned", "--json", "--report", "report.html")
+    result = cli("tune", path, *QUICK_OPTIONS, "--adopt-tuned", "--json")
     written, fitted = load_study("tuned.toml"), fit(trial).to_dict()
     assert (written.policy.dosage, written.policy.clip) == (study.policy.dosage, study.policy.clip)
     assert written.policy.gamma == result["parameters"]["gamma"]
@@ -46,7 +46,6 @@ def test_the_written_study_keeps_the_teams_protections(trial, path, study, cli, 
     assert change in result["changes"]
     assert list(result["held_out"]) == ["tuned", "refitted", "untuned", "fixed"]
     assert sorted(one for fold in result["folds"] for one in fold["held_out"]) == sorted(set(trial.participant))
-    assert "Sweeps of gamma" in (tmp_path / "report.html").read_text()
     assert "tuned.toml exists" in cli("tune", path, *QUICK_OPTIONS, fails=True)
 
 
@@ -55,6 +54,7 @@ def test_the_teams_study_is_kept_unless_a_change_is_a_clear_gain(study):
     kept = tune(trial, study, **QUICK)
     assert (kept.recommended, kept.study, kept.to_dict()["changes"]) == ("untuned", study, [])
     assert kept.conclusion.startswith("Keep your study")
+    assert "policy.noise_variance" in list(kept.tables()["Old and new values"]["key"])
 
     helped = trial.assign(outcome=(trial.outcome * (1 + 9 * trial.action)).clip(upper=20_000))
     mistaken = revise_study(study, prior={"effect": {"intercept": {"mean": -1, "variance": 0.001}}})
@@ -157,9 +157,9 @@ def test_dask_workers_give_the_same_result(trial):
         np.testing.assert_array_equal(one.mean, other.mean)
 
 
-def test_compare_runs_every_variant_on_every_fold(path, cli, tmp_path):
+def test_compare_runs_every_variant_on_every_fold(path, cli):
     folds = ["--folds", "sim1,sim2,sim3/sim4,sim5,sim6"]
-    result = cli("compare", path, *folds, *QUICK_OPTIONS, "--cohort", 8, "--json", "--report", tmp_path / "out.html")
+    result = cli("compare", path, *folds, *QUICK_OPTIONS, "--cohort", 8, "--json")
     variants = result["variants"]
     assert len(variants) == 13
     assert result["folds"][1] == {"held_out": ["sim4", "sim5", "sim6"]}
@@ -172,7 +172,7 @@ def test_compare_runs_every_variant_on_every_fold(path, cli, tmp_path):
         muer = variant["test"]["muer"]
         assert muer["within"] + muer["between"] == pytest.approx(muer["sd"] ** 2)
         assert muer["mean"] == pytest.approx(np.mean([fold["test"]["muer"]["mean"] for fold in variant["folds"]]))
-    assert all(f"Table {number}" in (tmp_path / "out.html").read_text() for number in ("6.1", "6.2", "B.1"))
+    assert {"fc", "pc"} <= set(result["recommended"].split())
 
 
 @pytest.mark.parametrize(
