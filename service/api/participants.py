@@ -24,7 +24,7 @@ def enrol(call: Call) -> Reply:
     A repeat gets 200 and the same token. Different details get 409.
     """
     token, new = lifecycle.enrol(call.trial, _by(call), call.token, call.path.id, **_given(call))
-    return 201 if new else 200, _details(call) | {"token": token}
+    return 201 if new else 200, _details(call, enrolling=True) | {"token": token}
 
 
 @route("GET", PARTICIPANT, access="own", replies={200: details})
@@ -120,7 +120,7 @@ def _given(call: Call) -> dict[str, Any]:
     return {name: getattr(call.body, name) for name in call.body.model_fields_set - {"reason"}}
 
 
-def _details(call: Call) -> dict[str, Any]:
+def _details(call: Call, enrolling: bool = False) -> dict[str, Any]:
     participant = get_participant(call.trial, call.path.id)
     calendar = Calendar.of(participant)
     return {
@@ -129,5 +129,5 @@ def _details(call: Call) -> dict[str, Any]:
         },
         "pauses": [{"start": first, "resume": back} for first, back in calendar.pauses],
         "state": calendar.refusal(participant.today(call.trial)) or "active",
-        **({"arm": participant.arm} if participant.arm and not call.caller else {}),
+        **({"arm": participant.arm} if participant.arm and (enrolling or call.who == "admin") else {}),
     }

@@ -83,7 +83,7 @@ def enrolment(version: StudyVersion, component: int) -> type[Model]:
 
 
 def _with_arm(base: type[Model], version: StudyVersion) -> type[Model]:
-    arm: Any = (str | None, Field(None, description="It is kept from the participant's own token"))
+    arm: Any = (str | None, Field(None, description="Given only at enrolment, and to the admin"))
     return create_model(base.__name__, __base__=base, arm=arm) if version.study.arms else base
 
 

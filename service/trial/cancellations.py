@@ -41,8 +41,9 @@ def follow_calendar(trial: Trial, connection: Connection, participant: Row[Any])
 
 def follow_reply(trial: Trial, participant: Participant, when: date, component: int, slot: int, withheld: bool) -> bool:
     """Log that a stored send, asked for again, is being withheld or given after all. False if the read was stale."""
-    if withheld and when < participant.today(trial) and not trial.rehearsal:
-        return True  # its time has passed
+    # A repeat after its time changes nothing, except that a phone a day behind may still show what it is given.
+    if not trial.rehearsal and (participant.today(trial) - when).days > (0 if withheld else 1):
+        return True
     point = {"participant": participant.key, "date": when, "component": component, "slot": slot}
     found = trial.database.fetch(_PENDING_SEND, point)
     if not found or found[0][-1] == withheld:

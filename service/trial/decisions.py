@@ -66,6 +66,13 @@ class _Draft(NamedTuple):
     posterior_version: int
     arguments: tuple[Floats, int, list[float], int, float] | None  # of `Component.chances`; None if nothing may be sent
 
+    def chances(self) -> list[float]:
+        if self.arguments is None:
+            return []
+        posterior, steps, sources, dosage, spent = self.arguments
+        chances: list[float] = self.component.chances(posterior, (steps,), (sources,), (dosage,), (spent,)).tolist()[0]
+        return chances
+
 
 def decide(
     trial: Trial, participant: Participant, when: date, slot: int, available: bool, context: Context, component: int = 0
@@ -77,7 +84,7 @@ def decide(
         if isinstance(found, Decision):
             return found, False
         if found is not None:
-            chances = found.component.chances(*zip(found.arguments)).tolist()[0] if found.arguments else []
+            chances = found.chances()
             decision, row = _draw(trial, found, chances)
             if trial.database.append(_DECISION, [row])[0]:
                 return decision, True
@@ -189,7 +196,7 @@ def _posterior_before(trial: Trial, version: StudyVersion, participant: Particip
 
 
 def _chances(drafts: list[_Draft]) -> list[list[float]]:
-    """Each option's probability for each draft, by one call for each component."""
+    """`_Draft.chances` for many, by one call for each component."""
     chances: list[list[float]] = [[]] * len(drafts)
     groups: dict[Component, dict[int, Any]] = defaultdict(dict)
     for index, draft in enumerate(drafts):
@@ -214,7 +221,7 @@ def _draw(trial: Trial, draft: _Draft, chances: list[float]) -> tuple[Decision, 
     decision = Decision(action, probability, reason, day, chances)
 
     version = recent.version
-    if action or not version.remembers_only_sends:
+    if version.remembers(action, probability):
         point = version.memory.point(request.component, day, request.slot, action, probability, None, request.context)
         recent = recent.adding(point, day)
     row = log_row(trial, participant, request, decision, past.history, version, recent)

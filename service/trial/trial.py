@@ -64,6 +64,12 @@ class StudyVersion:
         """Whether a point at which nothing was sent has no bearing on any decision."""
         return not len(self.memory.needed([self.memory.point(0, 0, 1, 0, 0.0)], day=0))
 
+    def remembers(self, action: int, probability: float) -> bool:
+        """Whether a point can bear on other decisions. A budget has no need of the many that were unavailable."""
+        if self.remembers_only_sends:
+            return action > 0
+        return probability > 0 or self.memory.follows_outcomes or bool(self.memory.inputs)
+
 
 class Trial:
     """It remembers only what never changes, so any number of processes can each have one."""

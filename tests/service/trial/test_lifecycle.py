@@ -89,6 +89,18 @@ def test_a_pause_stops_todays_slots_and_takes_back_what_was_decided_ahead(start,
     assert audit(real.trial).differences == []
 
 
+def test_asking_days_later_does_not_give_a_cancelled_send_back(start, study):
+    real = start(revise_study(study, policy=ALWAYS), rehearsal=False)
+    real.enrol()
+    real.decide()
+    real.call("POST", f"{ANN}/pause")
+    real.decide()
+    real.call("POST", f"{ANN}/resume")
+    real.set_clock(2)
+    real.decide(status=200)
+    assert real.export()[["cancelled", "delivered"]].values.tolist() == [[1, 0]]
+
+
 def test_a_resumption_that_would_renumber_a_decided_day_is_refused(real):
     real.enrol()
     pauses(real, "pause", until=1)
