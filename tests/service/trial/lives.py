@@ -19,7 +19,8 @@ STEPS = {
     "sync": 6,
     "correct_or_retract": 5,
     "pause": 4,
-    "resume": 6,
+    "pause_a_silent_phone": 2,
+    "resume": 8,
     "cancel_a_booking": 1,
     "change_the_end": 1,
     "move": 1,
@@ -40,6 +41,7 @@ class Life:
         self.paused, self.end, self.withdrawn, self.erased = set(), None, None, False
         self.line, self.has_heard_of_a_stop = "arrives", False
         self.network.fate = lambda: self.line
+        self.stopped_points = 0
         self.shown, self.followed, self.ahead, self.outcomes = {}, set(), set(), {}
 
     def live(self, steps):
@@ -67,6 +69,7 @@ class Life:
         shown = self.phone.should_suggest(on(self.day), self.slot, available, {"steps_yesterday": 31337})
         if self.line == "arrives":
             self.has_heard_of_a_stop = self.state(self.day) != "active"
+        self.stopped_points += self.has_heard_of_a_stop
         assert not (shown and self.has_heard_of_a_stop)
         outbox = self.phone.state["outbox"]
         if self.line != "arrives" and len(outbox) > queued and outbox[-1][2].get("scheduled", True):
@@ -115,6 +118,13 @@ class Life:
             kept = {day for day in kept if day < booked}
         wanted = {day for day in kept if day < first} | set(range(first, until or FOR_GOOD))
         self.instruct("pause", wanted, date=first, until=until)
+
+    def pause_a_silent_phone(self):
+        self.sync()
+        self.line = "request lost"
+        self.reach_a_point()
+        self.pause()
+        self.reach_a_point()
 
     def resume(self):
         back = self.day + self.rng.choice([0, 0, 0, 1, 2, 365])
