@@ -74,9 +74,9 @@ class Simulation(Result):
         if found.is_gain:
             advice = "Prefer learning to fixed randomization"
         elif found.is_loss:
-            advice = "Do not deploy this as it stands, since fixed randomization does better"
+            advice = "Think again before deploying this, since fixed randomization does better here"
         else:
-            advice = "Fixed randomization would serve about as well as learning"
+            advice = "Learning shows no clear gain over fixed randomization"
         return (
             f"{advice}: {subject} has a regret of {number(own['muer']['mean'])} a decision point, against "
             f"{number(self.summaries[self.fixed]['muer']['mean'])} for {self.words[self.fixed]} ({found}). "

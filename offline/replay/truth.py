@@ -8,16 +8,13 @@ import numpy as np
 import pandas as pd
 
 from offline.inference.least_squares import LeastSquares
-from offline.inference.randomization import Randomization
 from offline.replay.layout import context_terms
-from offline.reward.model import RewardModel, informative, least_squares
+from offline.reward.model import Regression, RewardModel, least_squares
 from offline.tables.features import feature_table
 from policy import Study, revise_study
 from policy.algorithm import Floats
-from policy.features import transform_outcome
 
 Shape = Literal["linear", "nonlinear"]
-BATCH_ROWS = 1 << 14
 _ANY_PRIOR = {"mean": 0, "variance": 1}
 
 
@@ -76,19 +73,14 @@ def _curved(features: pd.DataFrame) -> Floats:
 
 def _fit_curved(rows: pd.DataFrame, study: Study) -> Floats:
     """Weighted as the linear fit is, so that probabilities that vary do not confound it."""
-    drawn = Randomization.of(rows, study.options)
-    used = informative(rows) & drawn.randomized
-    rows, drawn = rows[used], drawn.take(used)
-    roots = np.sqrt(drawn.weights(drawn.chances.mean(axis=0)))
+    regression = Regression(rows, study)
 
     def weighted(part: slice) -> Floats:
-        batch = rows.iloc[part]
-        baseline, effect = (
-            _curved(feature_table(batch, study, terms)) for terms in (study.prior.baseline, study.prior.effect)
-        )
-        sent = [effect * (drawn.action[part, None] == option + 1) for option in range(study.option_count)]
-        return np.column_stack([baseline, *sent, transform_outcome(study, batch["outcome"])]) * roots[part, None]
+        batch, prior = rows.iloc[regression.index[part]], study.prior
+        baseline, effect = (_curved(feature_table(batch, study, terms)) for terms in (prior.baseline, prior.effect))
+        sent = [effect * (regression.drawn.action[part, None] == block + 1) for block in range(regression.blocks)]
+        return np.asarray(np.c_[baseline, *sent, regression.rewards[part]] * np.sqrt(regression.weights[part, None]))
 
-    coefficients = LeastSquares(weighted, np.r_[0 : len(rows) : BATCH_ROWS, len(rows)]).coefficients
     size = _curved(feature_table(rows.head(1), study, study.prior.effect)).shape[1]
-    return np.asarray(coefficients[-size * study.option_count :].reshape(-1, size))
+    effects = LeastSquares(weighted, regression.starts).coefficients[-size * regression.blocks :].reshape(-1, size)
+    return np.tile(effects, (study.option_count // regression.blocks, 1))

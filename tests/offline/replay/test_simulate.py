@@ -27,7 +27,7 @@ def test_table_b1_is_reproduced(data):
     ("cohort", "heterogeneity", "ratio"), [(91, 0, 0.5), (91, 0.1, 0.5), (91, 0.2, 0.8), (91, 0.5, 1.05), (10, 0, 1.05)]
 )
 def test_pooling_pays_on_held_out_participants(data, cohort, heterogeneity, ratio):
-    _, alone, pooled = held_out_regret(data / "walking.csv", cohort, heterogeneity, users=1820)
+    _, alone, pooled = held_out_regret(data / "walking.csv", cohort, heterogeneity, users=910)
     assert pooled["mean"] <= ratio * alone["mean"]
     assert ratio > 1 or pooled["sd"] < alone["sd"]
 

@@ -73,7 +73,7 @@ def test_the_best_rule_is_as_good_as_any_threshold_in_a_plain_loop():
 
 def test_regret_with_options_is_against_the_best_option_with_the_floors_kept(trial, study):
     study = revise_study(study, options=["a", "b", "c"], prior={"effect": {"intercept": {"mean": 0, "variance": 0.1}}})
-    result = simulate(trial, study, effects=[0, 0.15, 0.4], users=64).to_dict()
+    result = simulate(trial, study, effects=[0, 0.15, 0.4], truth="nonlinear", users=64).to_dict()
     assert result["beside"]["fixed 0.6"]["muer"]["mean"] == pytest.approx(0.8 * (0.1 * 0.15 + 0.8 * 0.4) - 0.2 * 0.55)
     with pytest.raises(StepcueError, match="2 effects are given; expected one, or one for each of the 3"):
         simulate(trial, study, effects=[0, 1])
