@@ -1,5 +1,8 @@
 """A study team's whole road, by the commands alone: pilot, fit, tune, serve, rehearse, monitor, export, analyse."""
 
+import re
+import shlex
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +10,7 @@ import pytest
 
 from offline import read_trial
 from policy import load_study
+from tests.printed import check_printed, examples
 from tests.service.servers import ADMIN_TOKEN, Server
 
 ROOT = Path(__file__).parents[1]
@@ -40,3 +44,20 @@ def test_from_pilot_data_to_the_last_analysis(first_draft, cli, tmp_path, monkey
     cli("counterfactuals", *common, "--out", "cells.csv")
     cli("thin", "cells.csv", "--only", "control,treated", "--size", 10, "--out", "few.csv")
     assert len(Path("few.csv").read_text().splitlines()) == 11
+
+
+def test_the_tutorial(cli, tmp_path, monkeypatch):
+    page = ROOT / "docs/tutorial.md"
+    monkeypatch.chdir(tmp_path)
+    Path("study.toml").write_text(re.search(r"```toml\n(.*?)```", page.read_text(), re.S)[1])
+    serving = shlex.split(re.search(r"^stepcue serve (.*)", page.read_text(), re.M)[1])
+    with ExitStack() as stack:
+        for _, code, shown in examples(page):
+            if "stepcue rehearse" in code:
+                defaults = {"STEPCUE_DATABASE_URL": "", "STEPCUE_ADMIN_TOKEN": ""}
+                server = stack.enter_context(Server("", tmp_path, *serving, environment=defaults))
+                code = code.replace("http://127.0.0.1:8000", server.url)
+            check_printed(shown, "".join(cli(*shlex.split(line)[1:]) for line in code.splitlines()))
+    assert "uniform" in Path("arms.html").read_text()
+    assert "challenge" in Path("walk.html").read_text()
+    assert {path.suffix for path in Path("paper").iterdir()} == {".csv", ".svg", ".pdf", ".txt"}
