@@ -88,7 +88,7 @@ def dense_effect(trial: pd.DataFrame) -> tuple[float, float]:
 def like_an_export(trial: pd.DataFrame) -> pd.DataFrame:
     """As wide as a real export, with probabilities of full length. It serves for timing only."""
     return trial.assign(
-        probability=trial["probability"] * np.random.default_rng(0).uniform(0.2, 1.3, len(trial)),
+        probability=trial["probability"] * np.random.default_rng(0).uniform(0.9999, 1.0001, len(trial)),
         date=pd.array([str(np.datetime64("2024-01-01") + day) for day in range(90)]).take(trial["day"].to_numpy()),
         reason=pd.array(["unavailable", "randomized"]).take(trial["available"].to_numpy()),
         delivered=trial["action"],
