@@ -119,7 +119,8 @@ class Account:
             said.append("The chance follows from the situation at the time and from what the study has learned.")
         else:
             direction = "raise" if why.mean > 0 else "lower"
-            said.append(f"Sending was expected to {direction} the {study.label('outcome')}{self._chief_cause(why)}.")
+            outcome = f"the outcome ({study.outcome.label})" if study.outcome.label else "the outcome"
+            said.append(f"Sending was expected to {direction} {outcome}{self._chief_cause(why)}.")
         if why.penalty:
             said.append(
                 f"The chance was lowered because {counted(self.point.dosage or 0, study.sends)} had been sent lately."

@@ -16,7 +16,7 @@ from service.trial.calendar import ONE_DAY, Calendar, Span, common
 from service.trial.log import CANCELLED, LATEST_DELIVERY, LATEST_OUTCOME, REPLACED_ACTION, STANDS
 
 WEEK = timedelta(days=6)  # from the first of seven dates to the last
-ALL_POINTS, SAMPLED_POINTS = 60_000, 25_000  # a page counts this many in full, and beyond that a sample of this many
+ALL_POINTS, SAMPLED_POINTS = 60_000, 12_000  # a page counts this many in full, and beyond that a sample of this many
 row = decisions.c
 _SENT = row.action > 0
 _COUNTS = {
