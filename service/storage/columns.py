@@ -50,6 +50,8 @@ class Columns:
 def read_columns(connection: Connection, query: Select[Any]) -> Columns:
     """The query's rows, in no particular order."""
     sqlite = connection.dialect.name == "sqlite"
+    if not sqlite:  # batches share out the cores already, so further processes for each would only cost their start
+        connection.exec_driver_sql("SET LOCAL max_parallel_workers_per_gather = 0")
     rows = query.offset(0).subquery()  # the offset keeps a column that is used twice from being worked out twice
     kinds = {column.name: column.type.python_type for column in rows.c}
     values = [_plain(column, sqlite) for column in rows.c]
