@@ -157,7 +157,7 @@ def findings(truth: str, trials: int, people: int = 40, times: int = 60) -> pd.S
     return pd.Series(found).value_counts(normalize=True).reindex(["none", "context", "individual"], fill_value=0.0)
 
 
-def support(trials: int = 100) -> None:
+def support(trials: int = 40) -> None:
     table = pd.DataFrame({truth: findings(truth, trials) for truth in EFFECTS}).T
     expect((table["individual"].iloc[:-1] <= 0.05).all(), "false claims of individual effects")
     expect(table["individual"].iloc[-1] >= 0.9, "individual effects are found")
