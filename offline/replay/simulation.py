@@ -61,6 +61,10 @@ class Simulation(Result):
         return next(iter(self.runs))
 
     @property
+    def _one_participant(self) -> bool:
+        return len(self.runs[self._own].users.world.participants) == 1
+
+    @property
     def conclusion(self) -> str:
         own, subject = self.summaries[self._own], self.words[self._own]
         sending = f"sends {own['suggestions_per_day']:.2f} times a day"
@@ -71,7 +75,9 @@ class Simulation(Result):
                 "whom to send to, and when, could add to that."
             )
         found = self.differences[self.fixed]
-        if found.is_gain:
+        if self._one_participant:
+            advice = "One participant cannot show which policy to prefer"
+        elif found.is_gain:
             advice = "Prefer learning to fixed randomization"
         elif found.is_loss:
             advice = "Think again before deploying this, since fixed randomization does better here"
@@ -105,10 +111,12 @@ class Simulation(Result):
         in_words = {self.words[name]: summary for name, summary in self.summaries.items()}
         tables = [wording.policies_table(f"Over {own['users']:,} simulated users", in_words, self.study)]
         pairs = {(self.words[self._own], self.words[name]): found for name, found in self.differences.items()}
+        allowed = "for which participants the trial happened to have, and for chance in the replay"
+        if self._one_participant:
+            allowed = "only for chance in the replay"
         yield Section(
             "Regret by policy",
-            "Intervals allow for which participants the trial happened to have, and for chance in the replay. They "
-            "take the fitted effects to be the truth." * bool(pairs),
+            f"Intervals allow {allowed}. They take the fitted effects to be the truth." * bool(pairs),
             [*tables, wording.differences_table(pairs)] if pairs else tables,
             lambda: self._plots("leading"),
         )

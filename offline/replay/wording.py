@@ -44,7 +44,7 @@ def policies_table(caption: str, summaries: Mapping[str, dict[str, Any]], study:
     """A row for each policy. A limit that never binds gets no column."""
     binding = [key for key in _BINDS if any(summary[key] for summary in summaries.values())]
     rows = [
-        {"policy": name, "muer": summary["muer"]["mean"], "sd": summary["muer"]["sd"]}
+        {"policy": name, "muer": summary["muer"]["mean"], "sd": round(summary["muer"]["sd"], 12)}
         | {key: summary[key] for key in ("gain", "suggestions_per_day", *binding)}
         for name, summary in summaries.items()
     ]

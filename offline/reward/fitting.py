@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from offline.inference.intervals import joint_p
-from offline.inference.scale import require_variation
 from offline.results import recorded
 from offline.reward.fatigue import DECAY
 from offline.reward.model import SIGNIFICANCE, Regression, prior_parts, small_model, with_terms
@@ -62,7 +61,6 @@ def fit(
     rows, study = analysis_rows(trial, study or load_study(), component=component, participants=participants)
     with progress("Fitting"):
         regression = Regression(rows, small_model(study) if model == "small" else study)
-        require_variation(regression.rewards)
         dropped = _backward_selection(regression)
         if model == "stepwise":
             kept = {part: [t for t in terms if (part, t) not in dropped] for part, terms in prior_parts(study).items()}

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from offline.inference.least_squares import Floats, LeastSquares, cluster_starts
 from offline.inference.randomization import Randomization
+from offline.inference.scale import require_variation
 from offline.tables.features import source_matrix
 from offline.tables.trial import participant_starts
 from policy import Study, revise_study
@@ -108,6 +109,7 @@ class Regression:
         self.is_weighted = bool(np.ptp(self.drawn.chances, axis=0).any())
         self.weights = self.drawn.weights(self.reference) if self.is_weighted else np.ones(len(self.index))
         self.rewards = transform_outcome(study, trial["outcome"].to_numpy()[self.used])
+        require_variation(self.rewards)
         self._features = Features(study)
         self._kept: Floats | None = None
         if len(self.index) * len(self.terms) <= KEPT_NUMBERS:

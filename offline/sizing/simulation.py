@@ -7,20 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from offline.inference.design import send_rates
 from offline.inference.effect.formulas import listed
 from offline.inference.least_squares import independent_columns
-from offline.replay.pilot import checked_pilot, component_rows
+from offline.replay.pilot import checked_pilot
 from offline.replay.scenario import Scenario
 from offline.replay.users import SimulatedUsers
-from offline.results.provenance import note
 from offline.sizing import truth
 from offline.sizing.noncentral import fewest, smallest
 from offline.sizing.question import USUAL_EFFECT, numbers
 from offline.sizing.simulated_result import SimulatedPower
 from offline.sizing.testing import AVERAGE
 from offline.sizing.trials import Run, Trials
-from offline.tables.description import describe
 from offline.tables.sample import sample_trial
 from policy import Component, Study
 from stepcue.errors import StepcueError
@@ -66,8 +63,6 @@ def _users(study: Study, given: dict[str, Any], sought: str) -> SimulatedUsers:
         trial = sample_trial(study, participants=people, days=days, seed=given["seed"])
     else:
         trial, _ = checked_pilot(pilot, study, study.component, None)
-        if problem := send_rates(component_rows(trial, study), describe(trial).options).problem:
-            note(f"The pilot's effect and noise may be wrong, since {problem}")
         days = given["days"] or int(trial["day"].max()) + 1
     world_options = {name: given[name] for name in ("heterogeneity", "burden", "habituation", "decay", "seed")}
     users = Scenario(users=1, days=days, **world_options).draw(trial, study)
