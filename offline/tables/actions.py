@@ -35,9 +35,10 @@ def read_actions(
         available = cells.whole_numbers("available", 0, 1)
     asked = available == 1
     options = _declared_options(cells, study, len(constant)) if study else _options(cells, len(constant), of_action)
-    action = _actions(
-        cells, options, asked, "" if study else ", or a column probability_NAME for each of several options"
-    )
+    advice = ", or a column probability_NAME for each of several options"
+    if study:
+        advice = f", by the study {study.name!r}; if the trial had other options, give its own study file with --study"
+    action = _actions(cells, options, asked, advice)
     chances = _chances(cells, options, action, asked, constant or _fixed_by(study, options, cells), of_action)
     if chances[~asked].any():
         chances = np.where(asked[:, None], chances, 0)

@@ -76,6 +76,11 @@ def read_components(cells: Cells, study: Study | None, chosen: str | None, perso
     """The rows' components. Without a column for them, the rows are all of the one `chosen`, or of the one in view."""
     if study and len(study.names) > 1:
         study = study.focus(chosen)
+    elif study and "component" in cells.frame and "component" not in study.sources and _repeats(cells, person):
+        raise StepcueError(
+            f"{cells.source} has several components, and the study {study.name!r} only one; give the study file that "
+            f"has them all, or choose one of {', '.join(_distinct(cells, 'component'))} with --component"
+        )
     if "component" not in cells.frame or not (len(study.names) > 1 if study else chosen or _repeats(cells, person)):
         if study and len(study.names) > 1:
             cells.notes.append(f"There is no column component, so every row was taken to be of {study.component}.")

@@ -1,6 +1,7 @@
 """The field's usual names for the columns of a trial table."""
 
 from collections.abc import Collection, Mapping
+from difflib import get_close_matches
 
 from offline.tables.cells import MISSING, Cells, folded, header_key
 from stepcue.errors import StepcueError
@@ -66,6 +67,19 @@ def adopt_names(cells: Cells, declared: Collection[str], given: Mapping[str, str
     if taken:
         pairs = ", ".join(f"{header} for {name}" for name, header in taken.items())
         cells.notes.append(f"Columns were taken by their usual names: {pairs}. To choose others, give --column.")
+
+
+def check_unused_names(cells: Cells, given: Mapping[str, str], needed: Collection[str]) -> None:
+    """A misspelt name would leave the table's own column of that name in use, in place of the one that was meant."""
+    keys = set(map(header_key, needed))
+    meanings = {header_key(word): name for name, usual in USUAL_NAMES.items() for word in (name, *usual.split())}
+    for name, header in given.items():
+        key = header_key(name)
+        if not header or name in needed or (key in keys and key not in USUAL_NAMES):
+            continue
+        for close in get_close_matches(key, meanings, n=1, cutoff=0.8):
+            raise StepcueError(f"no column is read as {name}; did you mean --column {meanings[close]}={header}?")
+        cells.notes.append(f"The column {header} was named {name}, which this analysis does not use.")
 
 
 def _is_flag(cells: Cells, header: str) -> bool:

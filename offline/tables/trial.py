@@ -15,7 +15,7 @@ from offline.tables.actions import read_actions
 from offline.tables.cells import UNCALCULATED, Cells, natural_order, spelled
 from offline.tables.description import Description, describe, described, is_described
 from offline.tables.groups import read_arms, read_components, rows_for_lone_component
-from offline.tables.names import TELLING_NAMES, TIME_NAMES, adopt_names
+from offline.tables.names import TELLING_NAMES, TIME_NAMES, adopt_names, check_unused_names
 from offline.tables.reading import read_cells
 from offline.tables.timing import MAX_DAY, MAX_SLOT, Timing
 from offline.tables.values import read_input, read_other, read_outcome
@@ -175,7 +175,9 @@ def _checked(
         structure = [
             header for header in cells.frame if re.fullmatch("component|arm|option|probability_.+", str(header))
         ]
-        cells.keep_only([*COLUMNS, *TIME_NAMES, *structure, *_declared(study), *categories, *others])
+        needed = [*COLUMNS, *TIME_NAMES, *structure, *_declared(study), *categories, *others]
+        check_unused_names(cells, reading.columns or {}, needed)
+        cells.keep_only(needed)
 
     person, ids = _participants(cells)
     components = read_components(cells, study, chosen, person)
@@ -243,10 +245,7 @@ def _in_order(trial: pd.DataFrame, point: NDArray[np.int64], cells: Cells) -> pd
     for repeat in np.flatnonzero(np.diff(point[order]) == 0)[:1]:
         first, row = order[repeat : repeat + 2]
         which = ", ".join(f"{name} {trial[name].iloc[row]}" for name in COLUMNS[:3])
-        advice = ""
-        if "component" in trial and trial["component"].iloc[[first, row]].nunique() > 1:
-            advice = ". The table has several components, so give the study file that has them all"
-        cells.fail(row, f"{which} is also on {cells.place(first)}; expected one row for each decision point{advice}")
+        cells.fail(row, f"{which} is also on {cells.place(first)}; expected one row for each decision point")
     return trial.take(order).reset_index(drop=True)
 
 

@@ -94,7 +94,7 @@ def _causes(points: pd.DataFrame, sent: NDArray[np.bool_], probability: Floats) 
     if _fits(sent, np.where(sent, probability, 1 - probability)):
         yield (
             "The column probability seems to hold the chance of the action taken, not that of sending: "
-            "give --probability-of-action."
+            "give --probability-of-action, or leave it out if you gave it."
         )
     elif _fits(~sent, probability):
         yield "The column probability seems to hold the chance of sending nothing, or action is coded in reverse."

@@ -165,10 +165,13 @@ class Sample:
         counts = np.bincount(action, minlength=1 + self.points.chances.shape[1])
         if not counts[0] or not counts[1:].any():
             reasons = ", ".join(f"{why.replace('_', ' ')} {rows:,}" for why, rows in self._left_out.items() if rows)
-            raise StepcueError(
+            problem = (
                 f"{counts[1:].sum():,} of the {len(action):,} randomized decision points with an outcome had a "
-                f"suggestion; an effect needs some with one and some without{f'. Left out: {reasons}' * bool(reasons)}"
+                "suggestion; an effect needs some with one and some without"
             )
+            if not len(action):
+                problem = "no randomized decision point has an outcome that can be used"
+            raise StepcueError(f"{problem}{f'. Left out: {reasons}' * bool(reasons)}")
         for lacking in np.flatnonzero(counts == 0):
             raise StepcueError(f"there is no outcome {self._after(lacking)}, so its effect cannot be estimated")
 

@@ -112,7 +112,7 @@ def _options(averages: Averages, units: Units) -> Iterator[str]:
         return
     if len(averages.by_option) <= NAMED_OPTIONS:
         each = (f"{units.with_interval(row)} for {name}" for name, row in averages.by_option.iterrows())
-        yield f"Against nothing, that was {joined(each)}."
+        yield f"Against nothing, the {'ratio' if units.null else 'change'} was {joined(each)}."
     if averages.p_options >= LEVEL:
         yield f"The options did not clearly differ ({p_text(averages.p_options)})."
         return

@@ -84,7 +84,7 @@ def test_redundant_controls_and_one_that_only_one_participant_has(adaptive):
         ({"x": lambda t: t["participant"] == "3"}, {"moderators": ["x"]}, "x rests on one participant"),
         ({"x": lambda t: t["day"].astype(str).replace("3", "3a")}, {"controls": ["x"]}, "x is '3a' in some rows"),
         ({"action": 0}, {}, "needs some with one and some without"),
-        ({"outcome": np.nan}, {}, "needs some with one and some without"),
+        ({"outcome": np.nan}, {}, "no randomized decision point has an outcome"),
         ({"probability": lambda t: 1 - t["probability"]}, {}, "do not occur at the logged probabilities"),
         ({}, {"reference_probability": "day"}, "reference probability is 0"),
         ({}, {"lags": [-1]}, "a lag is -1"),
