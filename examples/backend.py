@@ -1,6 +1,6 @@
 """A study's own server, which decides for all its participants at once and pushes the messages itself.
 
-Its client bears a named token with the scopes `decide` and `outcomes`. `docs/connecting-an-app.md` explains it.
+Its client bears a named token with the scopes `decide` and `outcomes`. `docs/backends.md` explains it.
 """
 
 import logging
@@ -30,7 +30,7 @@ class Backend:
         """Each item has `participant`, `date`, `slot`, `available`, `context` and, if needed, `component`.
 
         Returns a result for each. One whose `reason` is `withdrawn`, or whose `status` is 404, is for somebody who
-        has left or been erased: stop asking about them.
+        has left or is no longer enrolled: stop asking about them.
         """
         results = self._send_all("decisions", items)
         for item, result in zip(items, results, strict=True):

@@ -13,7 +13,7 @@ from service.trial.decisions import decide_many
 from service.trial.outcomes import Outcome, record_outcomes
 from service.trial.participants import find_participants, not_enrolled
 from service.trial.points import Request
-from service.trial.refusals import Forbidden, Refusal
+from service.trial.refusals import Forbidden, Invalid, NotFound, Refusal
 from service.trial.trial import StudyVersion
 
 route = Routes()
@@ -84,8 +84,7 @@ def _valid_items(
     validators = [model(version, index).model_validate for index in range(len(version.slots))]
     for index, given in enumerate(items):
         try:
-            name = given.get("component") if isinstance(given, dict) else None
-            component = version.index(name if isinstance(name, str) else None)
+            component = _component(version, given)
             item: Any = validators[component](given)
             if call.caller not in (None, item.participant):
                 raise Forbidden("the token is another participant's", "participant")
@@ -95,6 +94,15 @@ def _valid_items(
             results[index] = describe(refusal)
         else:
             yield index, component, item
+
+
+def _component(version: StudyVersion, given: Any) -> int:
+    """An unknown one is a fault in the item. A backend would take 404 to mean that the participant is gone."""
+    name = given.get("component") if isinstance(given, dict) else None
+    try:
+        return version.index(name if isinstance(name, str) else None)
+    except NotFound:
+        raise Invalid(f"expected one of {', '.join(version.study.names)}", "component") from None
 
 
 def _failure(error: Exception) -> dict[str, Any]:

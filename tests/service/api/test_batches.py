@@ -48,8 +48,9 @@ def test_each_item_has_its_own_result(real):
     real.call("POST", f"{home('paused')}/pause")
     real.sql("UPDATE participants SET pauses = '[[' WHERE id = 'damaged'")
     bad = [item(slot=6), item(day=5), item(context={"location": "gym"}), 7, item(component=3)]
+    bad.append(item(component="wlak"))  # not 404, which says that the participant is gone
     results = batch(real, [*bad, item("nobody"), item("damaged"), item("paused"), item(), item(available=False)])
-    assert [result["status"] for result in results] == [422] * 5 + [404, 500, 200, 201, 200]
+    assert [result["status"] for result in results] == [422] * 6 + [404, 500, 200, 201, 200]
     assert [result["errors"][0]["field"] for result in results[:3]] == ["slot", "date", "context.location"]
     assert [result["reason"] for result in results[-3:]] == ["paused", "randomized", "randomized"]
     assert [result["status"] for result in batch(real, [item("paused"), item(slot=2)], token=token)] == [403, 201]
