@@ -72,7 +72,8 @@ ACTIONS = {
     ),
     "token": Action(
         "Replace the token",
-        "For a lost or new phone. The new token is shown once, on the next page.",
+        "For a lost or new phone. The old one may still show what is left of its offline schedule. "
+        "The new token is shown once, on the next page.",
         forms.NewToken,
         lambda trial, by, id, form: lifecycle.replace_token(trial, by, current_service().admin_token, id),
     ),

@@ -126,7 +126,7 @@ class Note(Change):
 
 class NewToken(Change):
     reason = _reason()
-    confirm = _confirmation("I understand that the old phone stops at once, and that this cannot be undone.")
+    confirm = _confirmation("I understand that the old token stops working at once, and that this cannot be undone.")
 
 
 class Withdrawal(Change):
