@@ -6,7 +6,7 @@ from functools import cache
 from sqlalchemy import Connection, func, select
 
 from service.nightly.due import learnable_date
-from service.storage.schema import participants
+from service.storage.schema import participants, studies
 from service.trial.calendar import local_time
 from service.trial.trial import Trial
 
@@ -23,7 +23,7 @@ class AsOf:
 
     def __init__(self, trial: Trial, connection: Connection) -> None:
         self.now, self.rehearsal, self.version = trial.clock(), trial.rehearsal, trial.current()
-        self.study = self.version.study
+        self.study, self._trial, self._zone = self.version.study, trial, "UTC"
         self.today, self.due = cache(self._today), cache(self._due)
         self.date = local_time("UTC", self.now).date()
         if trial.rehearsal:
@@ -31,7 +31,25 @@ class AsOf:
             return
         zones = select(participants.c.timezone).order_by(participants.c.key.desc()).limit(ZONES_ASKED).subquery()
         commonest = select(zones).group_by(zones.c.timezone).order_by(func.count().desc(), zones.c.timezone)
-        self.date = self.today(connection.scalar(commonest.limit(1)) or "UTC")
+        self._zone = connection.scalar(commonest.limit(1)) or "UTC"
+        self.date = self.today(self._zone)
+
+    def date_at(self, moment: float) -> date:
+        """The trial's own date at an earlier time."""
+        try:
+            return local_time(self._zone, moment).date()
+        except DAMAGE:
+            return local_time("UTC", moment).date()
+
+    def components_added(self, connection: Connection) -> list[date]:
+        """The date from which each component has been in force. An amendment adds them only after the others."""
+        added: list[date] = []
+        served = select(*studies.c["version", "activated_at"]).where(studies.c.activated_at > 0)
+        for number, at in connection.execute(served.order_by(studies.c.version)).all():
+            if number <= self.version.number:
+                count = len(self._trial.version(number).slots)  # fewer only if a new trial took another file
+                added = added[:count] + [self.date_at(at) if added else date.min] * (count - len(added))
+        return added
 
     def _today(self, zone: str) -> date:
         try:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from jinja2 import Environment, FileSystemLoader
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from service.monitoring.as_of import DAY
 from service.monitoring.canvas import Canvas
@@ -64,7 +64,8 @@ def read_report(connection: Connection, health: Health, in_full: bool = False) -
     first = min([today, *started])
     week, whole = (read_period(connection, health, since, in_full=in_full) for since in (today - WEEK, first))
     drawn_from = max(min([today - WEEK, first, *enrolled]), today - timedelta(days=MAX_CHART_DAYS))
-    amended = select(studies.c.activated_at).where(studies.c.version > 1, studies.c.activated_at > 0)
+    opened = select(func.min(participants.c.enrolled_at)).scalar_subquery()  # until then, another file amends nothing
+    amended = select(studies.c.activated_at).where(studies.c.version > 1, studies.c.activated_at >= opened)
     unheard = select(participants.c.key).where(participants.c.decided_date.is_(None), participants.c.start_date < today)
     return Report(
         health,

@@ -1,16 +1,18 @@
 """Counts of decision points over some dates, read from the log itself, so that they include today's."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from datetime import date, timedelta
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sqlalchemy import Connection, case, func, select
 
 from policy import Study
 from service.monitoring.health import Health
-from service.storage.schema import decisions
+from service.storage.schema import decisions, participants
 from service.storage.statements import among
 from service.trial.calendar import ONE_DAY, Calendar, Span, common
 from service.trial.log import CANCELLED, LATEST_DELIVERY, LATEST_OUTCOME, REPLACED_ACTION, STANDS
@@ -26,6 +28,7 @@ _COUNTS = {
     "sent": func.count(case((_SENT, 1))),
     "expected": func.sum(row.probability),
     "outcomes": func.count(case((row.available, LATEST_OUTCOME))),
+    "capped_outcomes": func.count(case((row.capped, LATEST_OUTCOME))),
     "fallbacks": func.count(case((row.fallback, 1))),
     "replaced": func.count(REPLACED_ACTION),
     "unshown": func.count(case((_SENT, case((LATEST_DELIVERY.is_(False), case((~CANCELLED, 1))))))),
@@ -44,6 +47,7 @@ class Tally:
     sent: float = 0
     expected: float = 0  # the sum of the probabilities
     outcomes: float = 0  # among the available
+    capped_outcomes: float = 0
     fallbacks: float = 0
     replaced: float = 0  # fallback reports that took the place of the service's own decision
     unshown: float = 0
@@ -56,6 +60,10 @@ class Tally:
     def free(self) -> float:
         """The points at which the participant could have been sent something, but for a cap."""
         return self.available + self.capped
+
+    def outcomes_received(self, hides_sends: bool) -> tuple[float, float]:
+        """How many, and of how many points. A share that left out capped points would show that something was sent."""
+        return (self.outcomes + self.capped_outcomes, self.free) if hides_sends else (self.outcomes, self.available)
 
 
 @dataclass(frozen=True)
@@ -92,7 +100,7 @@ def read_period(
         chosen = np.random.default_rng(0).choice(chosen, sample, replace=False)
         scale = points / (lengths[chosen].sum() * slots.sum())
     keys = health.keys[chosen]
-    days = sum(days_in_study(health.calendars[group], first, whole) for group in health.group[chosen].tolist())
+    days = _days_due(connection, health, chosen, first, whole)
 
     query = _counted(keys.tolist(), first, last, row.date, row.component).add_columns(func.max(row.study_version))
     components = [Tally(due=scale * due) for due in (days * slots).tolist()]
@@ -103,7 +111,8 @@ def read_period(
         versions[when] = max(versions.get(when, 0), version)
     for tally in components:
         tally.due = max(tally.due, tally.asked)  # the morning before a pause is asked, though its date is not due
-    due_days = sum(tally.due for tally in components) / slots.sum()
+    before_added = scale * float((days[0] - days) @ slots)
+    due_days = (sum(tally.due for tally in components) + before_added) / slots.sum()
     return Period(first, last, study, components, dict(sorted(dates.items())), versions, due_days, sample)
 
 
@@ -121,6 +130,30 @@ def days_in_study(calendar: Calendar, first: date, last: date) -> int:
     """How many of these dates are neither outside the study nor paused."""
     within = Span(max(first, calendar.start), min(last, calendar.last) + ONE_DAY)
     return _length([within]) - (_length(common([within], calendar.pauses)) if calendar.pauses else 0)
+
+
+def _days_due(
+    connection: Connection, health: Health, chosen: NDArray[np.intp], first: date, last: date
+) -> NDArray[np.int64]:
+    """For each component, some participants' days in the study.
+
+    Nothing could be asked before the enrolment, though a start date may be earlier, or before the component was added.
+    """
+    as_of, keys = health.as_of, health.keys[chosen].tolist()
+    enrolled, added = {}, [first] * len(as_of.study.names)
+    if not as_of.rehearsal:  # whose dates have nothing to do with the clock
+        times = select(*participants.c["key", "enrolled_at"]).where(among(participants.c.key, keys))
+        enrolled = {key: as_of.date_at(at) for key, at in connection.execute(times)}
+        added = as_of.components_added(connection)
+    groups = health.group[chosen].tolist()
+    alike = Counter((group, max(first, enrolled.get(key, first))) for group, key in zip(groups, keys, strict=True))
+    days = {
+        since: sum(
+            n * days_in_study(health.calendars[group], max(own, since), last) for (group, own), n in alike.items()
+        )
+        for since in set(added)
+    }
+    return np.array([days[since] for since in added])
 
 
 def _length(spans: Iterable[Span]) -> int:

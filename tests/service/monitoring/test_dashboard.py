@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from policy import revise_study
+from policy import parse_study, revise_study
 from service.monitoring import tallies
 from service.nightly.amend import amend
 from tests.policy.designs import two_nudges
@@ -167,3 +167,40 @@ def test_components_options_caps_and_arms_are_explained_and_blinded_pages_are_th
     assert "p1" in ursula.read("/participants?check=probabilities")
     assert "would unblind you" in cora.read("/participants?check=probabilities")
     assert "Someone who is unblinded should look" in cora.read()
+
+
+@sqlite_only
+def test_a_share_of_outcomes_does_not_show_a_blinded_account_that_points_were_capped(start, visit):
+    api = start(two_nudges(), rehearsal=False)
+    api.enrol(arm="adaptive")
+    for slot in range(1, 5):
+        api.decide(slot=slot)
+    api.sql(
+        "UPDATE decisions SET action = 0, capped = slot = 2, available = slot != 2, probability = 0.5 * (slot != 2)"
+    )
+    api.outcome(slot=1)
+    assert "Outcomes received 33%" in visit(api, "ursula", blinded=False).read("/participants/ann")
+    cora = visit(api, "cora")
+    assert "Outcomes received 25%" in cora.read("/participants/ann")
+    assert "25%" in cora.read("/participants")
+
+
+def test_nothing_is_due_before_the_enrolment_or_before_its_component_was_added(start, visit):
+    plain = "slots_per_day = {}\noutcome.kind = 'binary'\npolicy.allocation = {{rule = 'fixed', probabilities = [0.5]}}"
+    one = f"name = 'late'\n[components.walk]\n{plain.format(5)}"
+    api = start(parse_study(one), rehearsal=False)
+    api.enrol(start=-20)
+    api.set_clock(8)
+    amend(api.trial, parse_study(f"{one}\n[components.diary]\n{plain.format(2)}"))
+    api.set_clock(10)
+    assert re.findall(r"count once asked (\d+) (\d+)", visit(api, "cora").read("/report")) == [("30", "50"), ("4", "4")]
+
+
+@sqlite_only
+def test_a_change_of_study_before_anybody_was_enrolled_is_no_amendment(real, visit):
+    for day, gamma in enumerate([0.9, 0.8]):
+        real.set_clock(day)
+        amend(real.trial, revise_study(real.trial.current().study, policy={"gamma": gamma}))
+        real.set_clock(day, 13)
+        real.enrol(f"p{day}")
+    assert f"Amendments to the study {on(1)} 1 1" in visit(real, "cora").read("/report")
