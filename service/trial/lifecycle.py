@@ -165,8 +165,20 @@ def correct_dates(trial: Trial, by: By, id: str, **dates: date | None) -> None:
 
 
 def move(trial: Trial, by: By, id: str, timezone: str) -> None:
-    """Change the time zone, which says what date it is for the participant and when their night's update is due."""
-    change(trial, by, id, "timezone", lambda _, row: None if row.timezone == timezone else {"timezone": timezone})
+    """Change the time zone, which says what date it is for the participant and when their night's update is due.
+
+    A move westward can turn the date back to before a pause that has begun, which then begins on that date.
+    """
+
+    def work_out(connection: Connection, row: Row[Any]) -> Changes | None:
+        if row.timezone == timezone:
+            return None
+        calendar, before, today = Calendar.of(row), _today(trial, row.timezone), _today(trial, timezone)
+        if trial.rehearsal or today >= before or calendar.refusal(before) != "paused":
+            return {"timezone": timezone}
+        return {"timezone": timezone} | _with_pauses(row, including(calendar.pauses, Span(today, before)))
+
+    change(trial, by, id, "timezone", work_out)
 
 
 def withdraw(trial: Trial, by: By, id: str) -> None:
@@ -223,23 +235,23 @@ def erase(trial: Trial, id: str) -> None:
 def _revise_pauses(
     trial: Trial, by: By, id: str, kind: str, revise: Callable[[Row[Any], list[Span]], list[Span]], **asked: Any
 ) -> None:
-    """Store other pauses. Their dates leave the day count, except where that would change a day in the log."""
-
     def work_out(connection: Connection, row: Row[Any]) -> Changes | None:
-        if row.withdrawal_date:
-            return None
-        old = Calendar.of(row)
-        if (pauses := revise(row, old.pauses)) == old.pauses:
-            return None
-        decided, learned = row.decided_date or EARLIEST, row.learned_date or EARLIEST
-        unsettled = Span(max(decided, learned) + ONE_DAY, None)
-        new = old._replace(pauses=pauses, uncounted=common(pauses, including(old.uncounted, unsettled)))
-        if new.day(decided) != old.day(decided):
-            raise Conflict(f"{decided} is decided already, so the paused dates before it cannot become study days")
-        changes = {"pauses": format_spans(pauses), "uncounted": format_spans(new.uncounted)}
-        return changes if new.last_day(learned) == old.last_day(learned) else changes | _relearn_from(row, decided)
+        return None if row.withdrawal_date else _with_pauses(row, revise(row, Calendar.of(row).pauses)) or None
 
     change(trial, by, id, kind, work_out, **asked)
+
+
+def _with_pauses(row: Row[Any], pauses: list[Span]) -> Changes:
+    """What stores other pauses. Their dates leave the day count, except where that would change a day in the log."""
+    if pauses == (old := Calendar.of(row)).pauses:
+        return {}
+    decided, learned = row.decided_date or EARLIEST, row.learned_date or EARLIEST
+    unsettled = Span(max(decided, learned) + ONE_DAY, None)
+    new = old._replace(pauses=pauses, uncounted=common(pauses, including(old.uncounted, unsettled)))
+    if new.day(decided) != old.day(decided):
+        raise Conflict(f"{decided} is decided already, so the paused dates before it cannot become study days")
+    changes = {"pauses": format_spans(pauses), "uncounted": format_spans(new.uncounted)}
+    return changes if new.last_day(learned) == old.last_day(learned) else changes | _relearn_from(row, decided)
 
 
 def _relearn_from(row: Row[Any], when: date) -> Changes:

@@ -1,6 +1,7 @@
 from datetime import date
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -248,3 +249,19 @@ def test_every_change_says_who_made_it_and_why_and_a_form_sent_twice_counts_once
         ("timezone", "phone", None),
         ("token", "Jo", "Lost the phone"),
     ]
+
+
+@pytest.mark.parametrize("decided", [False, True])
+def test_a_pause_holds_when_a_move_westward_turns_the_date_back(real, decided):
+    real.enrol(timezone="Pacific/Auckland")
+    real.set_clock(3)  # it is day 4 in Auckland
+    if decided:
+        real.decide(day=3)
+    real.call("POST", "/v1/participants/ann/pause")
+    moved = real.call("PUT", "/v1/participants/ann/timezone", {"timezone": "America/Los_Angeles"})
+    assert (moved["state"], real.decide(day=3, slot=2)["reason"]) == ("paused", "paused")
+    real.set_clock(6)
+    real.call("POST", "/v1/participants/ann/resume")
+    assert real.decide(day=6)["day"] == 3 + decided
+    real.update()
+    assert audit(real.trial).differences == []
