@@ -15,7 +15,7 @@ from offline.sizing import shared, truth
 from offline.sizing.noncentral import fewest, smallest
 from offline.sizing.testing import AVERAGE
 from offline.sizing.trials import Run, Trials
-from policy import revise_study
+from policy import Study, revise_study
 from stepcue.output import counted
 
 if TYPE_CHECKING:
@@ -102,16 +102,10 @@ class SimulatedPower(Result):
     def paragraph(self) -> str:
         """For a grant application."""
         study, row = self.trials.study, self.tests.loc[self.test]
-        low, high = study.policy.clip
-        policy = (
-            f"a probability of {low:g}" if low == high else f"a probability that adapts between {low:g} and {high:g}"
-        )
-        arms = f" They will be randomized among the arms {joined(study.arms)}." if study.arms else ""
         days, slots = int(self.trials.users.world.rows["day"].max()) + 1, study.slots_per_day
         return (
             f"We will enrol {self.participants:,} participants for {counted(days, 'day')}, with "
-            f"{counted(slots, 'decision point')} a day.{arms} Those who are available will be sent {a_send(study)} "
-            f"with {policy}. In "
+            f"{counted(slots, 'decision point')} a day. {' '.join(_design(study))} In "
             f"{self.trials.count:,} trials simulated with the study's own algorithm, on {self._source}, the power to "
             f"detect {self._effect_text} was {percent(row['power'])} (Monte Carlo error {percent(row['se'])}) at the "
             f"{100 * self.run.level:g}% level. With no effect, {percent(row['false_findings'])} of trials found one."
@@ -139,6 +133,8 @@ class SimulatedPower(Result):
 
     def notes(self) -> list[str]:
         notes, world = [], self.trials.users.world
+        if self.given["pilot"] is None and len(world.study.names) > 1:
+            notes.append(f"This is the component {world.study.component}. For another, give --component.")
         if self.given["effect"] is None and self.given["ratio"] is None and self.sought != "effect":
             source = "the study's prior means" if self.given["pilot"] is None else "the pilot's, which is an estimate"
             notes.append(f"The effect is {source}. Give the least that would matter with --effect or --ratio.")
@@ -220,13 +216,13 @@ class SimulatedPower(Result):
 
     @property
     def _effect_text(self) -> str:
-        if "ratio" in self.effects:
-            sizes = (
-                f"{'ratios' if len(self.effects) > 1 else 'a ratio'} of {joined(map(number, self.effects['ratio']))}"
-            )
+        is_ratio = "ratio" in self.effects
+        each = self.effects["ratio" if is_ratio else "effect"].map(number)
+        kind, unit = ("a ratio of", "") if is_ratio else ("an average effect of", " standard deviations")
+        if each.nunique() == 1:
+            sizes = f"{kind} {each.iloc[0]}{unit}{' for each option' * (len(each) > 1)}"
         else:
-            sizes = f"{'average effects' if len(self.effects) > 1 else 'an average effect'} of "
-            sizes += f"{joined(map(number, self.effects['effect']))} standard deviations"
+            sizes = f"{kind} {joined(f'{size}{unit} for {option}' for option, size in each.items())}"
         return sizes if self.test == AVERAGE else f"the effect of {self.test}, given {sizes}"
 
     @property
@@ -255,3 +251,27 @@ class SimulatedPower(Result):
         table = self.trade.set_axis([f"{row.least:g} to {row.most:g}" for row in self.trade.itertuples()])
         caption = "Each point is a pair of clip limits, and this study's is orange. Up and to the left is better."
         yield caption, trade(table, self._gain_label)
+
+
+def _design(study: Study) -> Iterator[str]:
+    """The sentences of a grant that say how sends are randomized."""
+    policy, who = study.policy, "those who are available"
+    if study.arms:
+        arms = (
+            name if arm.probability is None else f"{name} (a fixed probability of {arm.probability:g})"
+            for name, arm in study.arms.items()
+        )
+        yield f"They will be randomized among the arms {joined(arms)}."
+    own = [name for name, arm in study.arms.items() if arm.probability is None]
+    if own or not study.arms:
+        fixed = policy.allocation.probabilities
+        low, high = (sum(fixed), sum(fixed)) if fixed else policy.clip
+        chance = f"of {low:g}" if low == high else f"that adapts between {low:g} and {high:g}"
+        if policy.warm_up:
+            chance += f", after {counted(policy.warm_up.days, 'day')} at {policy.warm_up.probability:g}"
+        who = f"In {joined(own)}, {who}" if own else who.capitalize()
+        yield f"{who} will be sent {a_send(study)} with a probability {chance}."
+    if policy.cap and policy.cap.per_day:
+        yield f"A cap allows at most {counted(policy.cap.per_day, 'send')} a day."
+    if len(study.names) > 1:
+        yield f"The trial is sized for its component {study.component}."
