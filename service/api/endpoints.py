@@ -51,7 +51,8 @@ class Endpoint:
 class Shortcut:
     """Hands the frequent routes straight to their endpoints, and every other request to Flask.
 
-    Flask's contexts, sessions and general URL matching cost more than all the rest of a decision, which needs none.
+    A decision needs none of Flask's contexts, sessions and general URL matching. Going round them gives about 1.5 times
+    the decisions a second (the benchmark `service.shortcuts`).
     """
 
     def __init__(self, flask: WSGIApplication, endpoints: Sequence[Endpoint]) -> None:

@@ -96,7 +96,10 @@ class Database(ABC):
 
     @abstractmethod
     def insert_many(self, connection: Connection, table: Table, rows: Sequence[Sequence[Any]]) -> None:
-        """Insert rows that have a value for each column, in order, by the driver's quickest way."""
+        """Insert rows that have a value for each column, in order, by the driver's quickest way.
+
+        That is about 3 times as fast as SQLAlchemy's on PostgreSQL, and 1.1 on SQLite (`service.shortcuts`).
+        """
 
     @abstractmethod
     def exclusively(self) -> AbstractContextManager[None]:

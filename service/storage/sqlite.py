@@ -2,6 +2,7 @@
 
 It allows one writer at a time, and makes the others sleep and try again, which leaves the disk idle and some requests
 waiting for long. So writers queue on a file lock instead, and the threads of a process share their commits.
+That about doubles the decisions a second (the benchmark `service.shortcuts`).
 """
 
 import math
