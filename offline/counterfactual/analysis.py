@@ -11,6 +11,7 @@ from offline.counterfactual.estimation import compare
 from offline.counterfactual.logged import Logged
 from offline.counterfactual.result import Counterfactuals, Subject
 from offline.inference.premises import Premises, in_arms, option_number
+from offline.inference.scale import require_variation
 from offline.results import recorded
 from offline.tables.analysis import analysis_rows
 from offline.tables.description import describe
@@ -122,6 +123,7 @@ def laid_out(
         Logged.from_trial(rows, study, option_number(rows, option) if option else None),
         describe(rows).notes,
     )
+    require_variation(logged.outcome)
     if len(describe(rows).options) > 1 and not option:
         notes += ("This sets sending any option, mixed as in the trial, against nothing. --option NAME takes one.",)
     return logged, Subject(study, option, Premises.of(rows, trust), notes)

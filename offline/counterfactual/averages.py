@@ -18,6 +18,7 @@ from offline.inference.least_squares import solve
 
 # Products of two features count as context while there are few enough of them.
 CELLS_PER_TERM, MOST_PRODUCTS = 20, 200
+KNOTS = 7  # at which the effect of each feature may bend
 
 
 @dataclass(frozen=True)
@@ -87,14 +88,16 @@ def held_out_gains(logged: Logged, holdout: Holdout, control: Floats, treated: F
 
 
 def _shared_part(effect: Floats, context: Floats, times: Indices) -> Floats:
-    """As much of the estimated effects as the time and a smooth function of the context explain, alike for everybody.
+    """As much of the estimated effects as the time and a spline in the context explain, alike for everybody.
 
     What is left is uncorrelated with any true effect of that form, so it gains only if participants really differ.
     """
     first, second = np.triu_indices(context.shape[1])
     if len(first) > min(len(effect) / CELLS_PER_TERM, MOST_PRODUCTS):
         first = second = np.arange(context.shape[1])
-    columns = pd.DataFrame(np.column_stack([context, context[:, first] * context[:, second], context**3, effect]))
+    knots = np.quantile(context, np.linspace(0, 1, KNOTS + 2)[1:-1], axis=0)
+    bends = np.maximum(context[:, None] - knots, 0).reshape(len(effect), -1)
+    columns = pd.DataFrame(np.column_stack([context, context[:, first] * context[:, second], bends, effect]))
     within = (columns - columns.groupby(times).transform("mean")).to_numpy()
     personal = within[:, -1] - within[:, :-1] @ solve(within.T @ within, ridge=1e-6)
     # Rounding must not pass for a personal part.

@@ -145,7 +145,7 @@ class Counterfactuals(CellEstimates, Result):
             f"without {self._sent} was estimated by {in_words(self.method)}{chosen}. Settings were tuned by holding "
             f"out a fifth of the outcomes at a time (seed {self.seed}). The estimated effects were compared, on doubly "
             "robust scores of the held-out outcomes, with one constant effect and with their own projection on the time"
-            f"{' and a polynomial in the context' * (self.logged.context is not None)}; intervals were clustered by "
+            f"{' and splines in the context' * (self.logged.context is not None)}; intervals were clustered by "
             "participant. Each participant's average effect was corrected by their own outcomes, weighted by inverse "
             "probability."
         )

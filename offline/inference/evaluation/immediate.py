@@ -14,6 +14,7 @@ from offline.tables.features import feature_table
 from offline.tables.trial import participant_starts
 from policy import Study
 from stepcue.errors import StepcueError
+from stepcue.output import counted
 
 ESTIMATORS = {"doubly_robust": "Doubly robust", "weighted": "Self-normalized weighting"}
 MIN_PARTICIPANTS = 3
@@ -38,7 +39,7 @@ class Log:
         self.participants, self.rows = len(self.starts) - 1, int(self.starts[-1])
         if self.participants < MIN_PARTICIPANTS:
             raise StepcueError(
-                f"{self.participants} participants have outcomes; intervals clustered by participant need at least "
+                f"there are outcomes of {counted(self.participants, 'participant')}; clustered intervals need at least "
                 f"{MIN_PARTICIPANTS}"
             )
         self.everywhere = Randomization.of(points, describe(points).options)
@@ -90,7 +91,8 @@ class Log:
         for action, name in enumerate(["nothing", *(options or ["something"])]):
             if (count := np.count_nonzero(self.by_participant(1.0 * (self.drawn.action == action)))) < MIN_PARTICIPANTS:
                 raise StepcueError(
-                    f"{count} participants have an outcome where {name} was sent; expected at least {MIN_PARTICIPANTS}"
+                    f"where {name} was sent, there are outcomes of {counted(int(count), 'participant')}; "
+                    f"expected at least {MIN_PARTICIPANTS}"
                 )
 
     def as_logged(self, chances: Floats) -> Floats:

@@ -92,7 +92,8 @@ def personalization(
     if not points["action"].any():
         raise StepcueError("nothing was ever sent, so there was no effect to learn")
 
-    fixed = _fixed_probability(points)
+    warmed = points[points["day"] >= study.policy.warm_up.days] if study.policy.warm_up else points
+    fixed = _fixed_probability(points) or _fixed_probability(warmed)
     ran = _as_it_ran(study, points, fixed)
     with progress("Rerunning the sampler"):
         followed = follow(points, ran, seed)
@@ -132,11 +133,13 @@ def _fixed_probability(points: pd.DataFrame) -> float | None:
 def _as_it_ran(study: Study, points: pd.DataFrame, fixed: float | None) -> Study:
     """The study with the trial's own randomization where that was fixed, and with a model where it has none."""
     policy: dict[str, Any] = {"cap": None}  # the points that a cap closed are not among the available ones
-    chances = option_probabilities(points)
+    if _fixed_probability(points):
+        policy["warm_up"] = None
+    chances = option_probabilities(points)[points["day"].argmax()]  # past any warm-up
     if fixed and study.policy.allocation.rule == "fixed":
-        policy |= {"allocation": {"rule": "fixed", "probabilities": chances[0].tolist()}, "warm_up": None}
+        policy |= {"allocation": {"rule": "fixed", "probabilities": chances.tolist()}}
     elif fixed:
-        policy |= {"clip": (fixed, fixed), "warm_up": None}
+        policy["clip"] = (fixed, fixed)
         if study.option_count > 1 and np.ptp(chances) < 1e-6:
             policy["option_floor"] = 1 / study.option_count
     if study.learns or study.prior != NO_PRIOR:

@@ -160,6 +160,7 @@ def test_the_simulations_policy_is_pooled_and_greedy():
     [
         (lambda t: counterfactuals(t.table(), method="best"), "method is 'best'; expected one of auto, user"),
         (lambda t: counterfactuals(t.table().assign(action=0)), "only 0 available .* under action 1"),
+        (lambda t: counterfactuals(t.table().assign(outcome=3)), "every outcome is the same"),
         (lambda t: counterfactuals(t.table()[:30]), r"1 participant\(s\)"),
         (lambda t: counterfactuals(t.table().assign(outcome=1e200)), "participant 01, day 0, slot 1: outcome is 1e"),
         (lambda t: counterfactuals_from_matrices(t.outcome, t.action.T), "action has shape"),

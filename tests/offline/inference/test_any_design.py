@@ -86,6 +86,7 @@ def test_components_and_arms_through_the_commands(cli, tmp_path, monkeypatch):
     assert result["arms"]["ratios"][1]["estimate"] == pytest.approx(means["adaptive"].mean() / means["control"].mean())
     assert (result["participants"], cli("evaluate", *given, "--arm", "uniform")["participants"]) == (12, 6)
     assert set(cli("personalization", *given, "--reruns", 99)["scores"]) == set(means["adaptive"].index)
+    assert cli("personalization", *given[:3], "--reruns", 99, "--json")["fixed_probability"] == pytest.approx(0.6)
     assert cli("counterfactuals", *given, "--option", "new", "--method", "user")["rows"] == len(diary)
     assert "its arms are: adaptive, uniform, control" in cli("evaluate", *given, "--arm", "x", fails=True)
     assert "the options are: standard, new" in cli("counterfactuals", *given, "--option", "tip", fails=True)

@@ -93,7 +93,7 @@ def test_no_overlap_is_refused(adaptive):
         evaluate(certain, STUDY)
     with pytest.raises(StepcueError, match="too little overlap with the policy 'never': it is worth 0 "):
         evaluate(adaptive.assign(probability=0.9999, action=1), STUDY)
-    with pytest.raises(StepcueError, match="0 participants have an outcome where something was sent"):
+    with pytest.raises(StepcueError, match="something was sent, there are outcomes of 0 participants"):
         evaluate(adaptive.assign(outcome=adaptive["outcome"].where(adaptive["action"] == 0)), STUDY)
     with pytest.raises(StepcueError, match="need at least 3"):
         evaluate(adaptive, STUDY, participants=["1", "2"])
