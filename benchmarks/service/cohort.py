@@ -74,7 +74,9 @@ def _play(trial: Trial, days: int, unlearned: int) -> None:
                 }
                 decide(trial, participant := get_participant(trial, id), on(day), slot, rng.random() < 0.8, context)
                 seen += [Outcome(participant, on(day), slot, amount(*study.outcome.range))] * (rng.random() < 0.9)
-        record_outcomes(trial, seen)
+        # Each is read afresh, as by a request. A stale one would void the recent log that their row carries.
+        now = {id: get_participant(trial, id) for id in ids}
+        record_outcomes(trial, [outcome._replace(participant=now[outcome.participant.id]) for outcome in seen])
         if day < days - unlearned:
             update(trial, on(day))
 
