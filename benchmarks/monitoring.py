@@ -53,15 +53,16 @@ def false_alarms() -> None:
 
 
 def planted_faults() -> None:
-    rows, late = {fault: {"Fault": fault} for fault in simulated.FAULTS}, 0
+    rows, late, unseen = {fault: {"Fault": fault} for fault in simulated.FAULTS}, 0, 0
     for name in SHIPPED:
         study = shipped_study(name)
-        for fault, days in simulated.days_to_name(study, TRIALS, PARTICIPANTS, days=17).items():
+        for fault, (days, traceless) in simulated.days_to_name(study, TRIALS, PARTICIPANTS, days=17).items():
             deadline = simulated.deadline(study, simulated.FAULTS[fault])
             rows[fault][name] = f"{(days <= deadline).sum()} in {deadline}"
             late += (days > deadline).sum()
+            unseen += (traceless & (days > deadline)).sum()
     show(f"In how many of {TRIALS} trials a fault is named with its cause, and in how many days", list(rows.values()))
-    expect(not late, f"every planted fault named in time ({late} were not)")
+    expect(not late, f"every planted fault named in time ({late} were not, of which {unseen} left no trace in the log)")
 
 
 def agreement() -> None:

@@ -52,6 +52,9 @@ class Layout:
             for index, part in enumerate(self.components)
         ] + [Measure(name, _is_short(spec)) for name, spec in study.inputs.items()]
         self.outcomes, self.inputs = slice(len(self.components)), slice(len(self.components), None)
+        self.expects = np.array(  # whether each component wants each input
+            [[name in wanted_inputs(part) for name in study.inputs] for part in self.components], bool
+        )
         count = np.min_scalar_type(sum(part.slots_per_day for part in self.components))
         components, measures = (len(self.components),), (len(self.measures),)
         self.dtype = np.dtype(

@@ -127,6 +127,20 @@ def _worse(first: Shares, second: Shares) -> Shares:
     return Shares(*(np.where(second.level > first.level, one, other) for one, other in pairs))
 
 
+def _all_week(weeks: Weeks, bad: Counts, total: Counts, least_days: int) -> Shares:
+    """Yellow if every point of a whole week in the study was bad, though they be too few to be beyond chance."""
+    is_whole = (weeks["stage"] != NO_STUDY_DAY).all(axis=0)[:, None]
+    level = is_whole & (bad == total).all(axis=0) & (_summed(bad > 0) >= least_days)
+    return Shares(level.astype(np.int8), _summed(bad), _summed(total), np.full(level.shape, DAYS, np.int32))
+
+
+def _stopped(weeks: Weeks, measures: slice, asked: Counts, tolerance: Tolerance) -> Shares:
+    """A phone need send no values at unavailable points. But if it did this week, their absence there tells too."""
+    values, wanted, missing = (_field(weeks, name, measures) for name in ("values", "wanted", "missing"))
+    run = tolerance.of_run(asked * (values == 0), np.maximum(asked, values))
+    return run._replace(level=run.level.clip(max=YELLOW) * (values > wanted - missing).any(axis=0))
+
+
 def _slots_never_asked(layout: Layout, weeks: Weeks) -> NDArray[np.uint32]:
     """For each component, a bit for each such slot. One with very many slots has all bits or none."""
     asked = np.bitwise_or.reduce(weeks["slots"], axis=0)
@@ -161,7 +175,8 @@ def _explain_points(layout: Layout, week: Weeks, shares: Shares) -> list[str]:
 def _availability(layout: Layout, weeks: Weeks) -> Shares:
     """A cap makes a point unavailable by design. A budget is for rare moments, so a week with none is never red."""
     asked = _field(weeks, "asked")
-    shares = Tolerance(0.3, 0, 0, days=6).of_run(asked - _field(weeks, "available") - _field(weeks, "capped"), asked)
+    away = asked - _field(weeks, "available") - _field(weeks, "capped")
+    shares = _worse(Tolerance(0.35, 0, 0, days=6).of_run(away, asked), _all_week(weeks, away, asked, MIN_CONTACT_DAYS))
     worst = [YELLOW if part.policy.allocation.rule == "budget" else RED for part in layout.components]
     return shares._replace(level=np.minimum(shares.level, np.array(worst, np.int8)))
 
@@ -171,7 +186,8 @@ def _explain_availability(layout: Layout, week: Weeks, shares: Shares) -> list[s
 
 
 def _suggestions(layout: Layout, weeks: Weeks) -> Shares:
-    return Tolerance(0.03, 0.4, 2 / 3, days=2).of_week(_field(weeks, "unshown"), _field(weeks, "sent"))
+    unshown, sent = _field(weeks, "unshown"), _field(weeks, "sent")
+    return _worse(Tolerance(0.03, 0.4, 2 / 3, days=2).of_week(unshown, sent), _all_week(weeks, unshown, sent, 1))
 
 
 def _explain_suggestions(layout: Layout, week: Weeks, shares: Shares) -> list[str]:
@@ -185,7 +201,8 @@ def _outcomes(layout: Layout, weeks: Weeks) -> Shares:
     """The week's share leaves out the latest date, whose outcomes a tracker may have yet to sync."""
     missing, wanted = _field(weeks, "missing", layout.outcomes), _field(weeks, "wanted", layout.outcomes)
     tolerance = Tolerance(0.1, 0.4, 2 / 3)
-    return _worse(tolerance.of_run(missing, wanted), tolerance.of_counts(missing[:-1], wanted[:-1]))
+    shares = _worse(tolerance.of_run(missing, wanted), tolerance.of_counts(missing[:-1], wanted[:-1]))
+    return _worse(shares, _stopped(weeks, layout.outcomes, _field(weeks, "asked"), tolerance))
 
 
 def _explain_outcomes(layout: Layout, week: Weeks, shares: Shares) -> list[str]:
@@ -203,7 +220,8 @@ def _inputs(layout: Layout, weeks: Weeks) -> Shares:
     later, tolerance = (weeks["stage"] == LATER)[..., None], Tolerance(0.1, 0.5, 0.9)
     run = tolerance.of_run(missing, wanted)
     run.level[~((run.level > 0).all(axis=1, keepdims=True) | (later & (wanted > 0)).any(axis=0))] = GREEN
-    return _worse(run, tolerance.of_counts(missing * later, wanted * later))
+    shares = _worse(run, tolerance.of_counts(missing * later, wanted * later))
+    return _worse(shares, _stopped(weeks, layout.inputs, _field(weeks, "asked") @ layout.expects, tolerance))
 
 
 def _explain_inputs(layout: Layout, week: Weeks, shares: Shares) -> list[str]:

@@ -1,7 +1,7 @@
 """Each participant's last week, counted and judged while the update has the log at hand."""
 
 from collections.abc import Sequence
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -13,17 +13,25 @@ from service.monitoring.counts import DAYS, FIRST_WEEK, LATER, NO_STUDY_DAY, Lay
 from service.monitoring.rules import judge_weeks
 from service.monitoring.unchanged import find_unchanged
 from service.storage.database import Database
-from service.storage.schema import decisions, deliveries
+from service.storage.schema import decisions, deliveries, participants
 from service.storage.staff_schema import weeks as table
 from service.storage.statements import among
-from service.trial.calendar import Calendar
+from service.trial.calendar import Calendar, local_time
 from service.trial.log import CANCELLED, LATEST_DELIVERY, STANDS
 from service.trial.trial import StudyVersion, Trial
 
 __all__ = ["Points", "Span", "Week", "store_weeks", "summarize_weeks"]
 
-Span = tuple[int, Calendar, date | None, date]  # a key, a calendar, and the dates after and through which it was read
 _POINT = ("participant", "date", "component", "slot")
+
+
+class Span(NamedTuple):
+    """The part of a participant's log that is read."""
+
+    key: int
+    calendar: Calendar
+    after: date | None
+    through: date
 
 
 class Week(NamedTuple):
@@ -42,10 +50,10 @@ def summarize_weeks(
     """The week that ends with each span. `points` has all of the span's; the counts of earlier dates are kept."""
     if not spans:
         return []
-    layout, keys = _layout(version), [span[0] for span in spans]
-    last_dates = np.array([span[3].toordinal() for span in spans])
+    layout, keys = _layout(version), [span.key for span in spans]
+    last_dates = np.array([span.through.toordinal() for span in spans])
     dates = last_dates + np.arange(1 - DAYS, 1)[:, None]
-    is_read = dates > np.array([span[2].toordinal() if span[2] else 0 for span in spans])
+    is_read = dates > np.array([span.after.toordinal() if span.after else 0 for span in spans])
     versions = [trial.version(int(number)) for number in np.unique(points.study_version)]
     weeks = layout.count(points, last_dates, versions)
     weeks["stage"][is_read] = _stages(spans, dates, is_read)
@@ -55,13 +63,15 @@ def summarize_weeks(
     old_dates, old_counts = zip(*(stored.get(key, (0, None)) for key in keys), strict=True)
     weeks = move_on(layout.unpack(old_counts), weeks, last_dates - old_dates, ~is_read)
     _count_unshown(connection, keys, dates, weeks)
+    if not trial.rehearsal:
+        _excuse_before_enrolment(connection, keys, dates, weeks)
 
     levels = sum(level.astype(int) << 2 * index for index, level in enumerate(judge_weeks(layout, weeks).values()))
     unchanged = [""] * len(spans)
     for owner, measure in np.argwhere(find_unchanged(layout, weeks)).tolist():
         unchanged[owner] = f"{unchanged[owner]},{measure}".lstrip(",")
     return list(
-        map(Week, keys, (span[3] for span in spans), np.asarray(levels).tolist(), unchanged, layout.pack(weeks))
+        map(Week, keys, (span.through for span in spans), np.asarray(levels).tolist(), unchanged, layout.pack(weeks))
     )
 
 
@@ -78,9 +88,19 @@ def _layout(version: StudyVersion) -> Layout:
 def _stages(spans: Sequence[Span], dates: NDArray[np.int64], is_read: NDArray[np.bool_]) -> list[int]:
     stages = []
     for owner, ordinal in zip(np.nonzero(is_read)[1].tolist(), dates[is_read].tolist(), strict=True):
-        calendar, when = spans[owner][1], date.fromordinal(ordinal)
+        calendar, when = spans[owner].calendar, date.fromordinal(ordinal)
         stages.append(NO_STUDY_DAY if calendar.absence(when) else FIRST_WEEK if calendar.day(when) < DAYS else LATER)
     return stages
+
+
+def _excuse_before_enrolment(connection: Connection, keys: list[int], dates: NDArray[np.int64], weeks: Weeks) -> None:
+    """A start date may lie before the enrolment, when the phone had no way to ask."""
+    row, since = participants.c, datetime.fromordinal(dates.min()).replace(tzinfo=UTC)
+    query = select(*row["key", "timezone", "enrolled_at"]).where(among(row.key, keys))
+    owners, first = {key: owner for owner, key in enumerate(keys)}, np.zeros(len(keys), np.int64)
+    for key, zone, enrolled_at in connection.execute(query.where(row.enrolled_at > since.timestamp())).all():
+        first[owners[key]] = local_time(zone, enrolled_at).toordinal()
+    weeks["stage"][(dates < first) & ~weeks["asked"].any(axis=2)] = NO_STUDY_DAY
 
 
 def _count_unshown(connection: Connection, keys: list[int], dates: NDArray[np.int64], weeks: Weeks) -> None:

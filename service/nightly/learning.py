@@ -42,31 +42,38 @@ def learn_batch(
     with trial.database.reading() as connection:
         if not (plans := make_plans(connection, version, through, keys)):
             return []
-        points = _read_points(connection, version.study, plans)
-        spans = [(plan.key, plan.calendar, plan.after, plan.through) for plan in plans]
-        weeks = activity.summarize_weeks(connection, trial, version, spans, _for_activity(version.study, points))
+        spans = [activity.Span(plan.key, plan.calendar, plan.after, plan.through) for plan in plans]
+        points, weeks = read_spans(connection, trial, version, spans)
     states = _advance(learners(version), plans, points)
     return [
         PendingUpdate(plan, own[: len(plan.ends)], week) for plan, own, week in zip(plans, states, weeks, strict=True)
     ]
 
 
-def _read_points(connection: Connection, study: Study, plans: list[Plan]) -> Columns:
-    """Each plan's decision points after its base, in order of time. `owner` is the index of the plan."""
+def read_spans(
+    connection: Connection, trial: Trial, version: StudyVersion, spans: list[activity.Span]
+) -> tuple[Columns, list[activity.Week]]:
+    """The points of spans that are in order of key, and the week that ends with each."""
+    points = _read_points(connection, version.study, spans)
+    return points, activity.summarize_weeks(connection, trial, version, spans, _for_activity(version.study, points))
+
+
+def _read_points(connection: Connection, study: Study, spans: list[activity.Span]) -> Columns:
+    """Each span's decision points, in order of time. `owner` is the index of the span."""
     by_first_date = defaultdict(list)
-    for plan in plans:
-        by_first_date[plan.after].append(plan)
+    for span in spans:
+        by_first_date[span.after].append(span)
     parts = []
     for after, group in by_first_date.items():
         query = _POINTS.add_columns(*encoded_columns(study)).where(
-            among(decisions.c.participant, [plan.key for plan in group]),
+            among(decisions.c.participant, [span.key for span in group]),
             decisions.c.date > (after or date.min),
-            decisions.c.date <= max(plan.through for plan in group),
+            decisions.c.date <= max(span.through for span in group),
         )
         parts.append(read_columns(connection, query))
     points = Columns.joined(parts)
-    points.owner = np.searchsorted([plan.key for plan in plans], points.participant)
-    through = np.array([plan.through.toordinal() for plan in plans])
+    points.owner = np.searchsorted([span.key for span in spans], points.participant)
+    through = np.array([span.through.toordinal() for span in spans])
     points = points[points.date <= through[points.owner]].sorted_by("owner", "date", "component", "slot")
 
     decode(study, points)

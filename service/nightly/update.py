@@ -8,6 +8,7 @@ from service.nightly.due import Due, find_due
 from service.nightly.learning import PendingUpdate, learn_batch
 from service.nightly.pooling import tonights_population
 from service.nightly.publish import commits, publish, record_failures
+from service.nightly.recount import find_uncounted, recount
 from service.storage.schema import trials
 from service.trial.batches import Failure, batches, in_threads, isolating_damage, rows_in_a_batch
 from service.trial.learners import learners
@@ -32,14 +33,17 @@ class Update:
 def update(trial: Trial, through: date | None = None) -> Update:
     """Learn every day that is due, up to `through`, and fold in late, corrected and retracted outcomes."""
     with trial.database.exclusively():
-        result = learn(trial, trial.current(), through)
+        version = trial.current()
+        recount(trial, version)
+        result = learn(trial, version, through)
         with trial.database.writing() as connection:
             connection.execute(trials.update().values(updated_at=trial.clock()))
     return result
 
 
 def count_due(trial: Trial, through: date | None = None) -> int:
-    return len(find_due(trial, trial.current(), through).sizes)
+    """How many participants an update would work on."""
+    return len({*dict(find_due(trial, trial.current(), through).sizes), *find_uncounted(trial)})
 
 
 def learn(trial: Trial, version: StudyVersion, through: date | None) -> Update:

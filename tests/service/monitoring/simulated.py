@@ -51,6 +51,7 @@ class Fault(NamedTuple):
     plant: Callable  # given `Phones`, and the index of the participants and days
     applies: Callable = lambda study: True
     needs_a_week: bool = False
+    shows_at: str | None = None  # the field of `Phones` without which a point cannot show the fault
 
 
 def _set(**values):
@@ -72,7 +73,7 @@ FAULTS = {
         lambda phones, at: _set(inputs=np.nan)(phones, (*at, ..., 0)),
         lambda study: study.inputs,
     ),
-    "Nothing shown": Fault("suggestions", "never shown", _set(shown=False), needs_a_week=True),
+    "Nothing shown": Fault("suggestions", "never shown", _set(shown=False), needs_a_week=True, shows_at="sent"),
     "Never available": Fault("availability", "unavailable at all", _set(available=False), needs_a_week=True),
     "Zero outcomes": Fault(
         "unchanged", "outcome was 0", _set(outcome=0, helped=0), lambda study: study.outcome.kind != "binary", True
@@ -287,8 +288,15 @@ def false_alarms(study, trials, size, days, seed=0):
     return np.mean(red), named.any(axis=2).mean(axis=1), dict(zip(COLUMN, named.mean(axis=(0, 1)), strict=True))
 
 
+class Named(NamedTuple):
+    """Each field has a value for each trial."""
+
+    days: np.ndarray  # until the participant is named with the cause; infinite if never
+    traceless: np.ndarray  # by its deadline, the fault had changed nothing in the log
+
+
 def days_to_name(study, trials, size, start=10, days=24, seed=0):
-    """For each fault, the days in each trial until its participant is named with its cause; infinite if never."""
+    """How soon each fault is `Named`."""
     everybody, late = make_phones(study, trials * size, days, seed)
     faults = plant_faults(study, everybody, size, start)
     randomize(study, everybody, size, seed)
@@ -298,6 +306,11 @@ def days_to_name(study, trials, size, start=10, days=24, seed=0):
             for trial in np.flatnonzero(np.isinf(found[name]) & (morning.levels[place::size, COLUMN[fault.check]] > 0)):
                 if fault.cause in morning.explain(trial * size + place, fault.check):
                     found[name][trial] = day - start
+    for place, (name, fault) in enumerate(faults.items()):
+        at, traceless = (slice(place, None, size), slice(start, start + deadline(study, fault))), np.zeros(trials, bool)
+        if fault.shows_at:
+            traceless = ~np.any([getattr(one, fault.shows_at)[at].any(axis=(1, 2)) for one in everybody], axis=0)
+        found[name] = Named(found[name], traceless)
     return found
 
 

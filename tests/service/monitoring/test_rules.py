@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from policy import revise_study
 from policy.study_file import shipped_study
-from service.monitoring.counts import DAYS, VARIED, Layout, Points, move_on
-from service.monitoring.rules import IMPLAUSIBLE, UNLIKELY, Tolerance, sends_level
+from service.monitoring.counts import DAYS, LATER, NO_STUDY_DAY, VARIED, Layout, Points, move_on
+from service.monitoring.rules import IMPLAUSIBLE, UNLIKELY, Tolerance, explain_week, sends_level
 from service.monitoring.unchanged import find_steady, find_unchanged
 from service.trial.trial import StudyVersion
 from tests.policy.designs import two_nudges
@@ -71,6 +71,38 @@ def test_sends_are_red_just_where_the_binomial_tail_is_implausible(chance):
     assert (sends_level(np.arange(36), 35, 35 * chance) > 0).tolist() == [tail <= IMPLAUSIBLE for tail in tails]
 
 
+@pytest.mark.parametrize(
+    ("days", "check", "cause"),
+    [
+        ("ooouooo", "suggestions", "1 of 1 suggestion never shown in 7 days"),
+        ("osouooo", "suggestions", ""),
+        ("  ouooo", "suggestions", ""),
+        ("aa-aa-a", "availability", "unavailable at all 5 points in 7 days"),
+        ("a--aa-a", "availability", ""),
+        ("  aaaaa", "availability", ""),
+        ("oaooAAO", "outcomes", "3 of 3 outcomes missing in 3 days"),
+        ("oAooAAO", "outcomes", ""),
+        ("oaooAAO", "inputs", "stress missing at 3 of 3 points in 3 days"),
+        ("oAooAAO", "inputs", ""),
+    ],
+)
+def test_a_week_of_few_points(days, check, cause):
+    """A letter is a day's one point: ordinary, sent, unshown or away, and in capitals if it came with no values.
+
+    A dash is a day without a point, and a space one outside the study.
+    """
+    study = revise_study(shipped_study("plain"), inputs={"stress": {"range": (0, 9)}}, sends="suggestion")
+    layout, rows = Layout(study), []
+    for date, letter in enumerate(days):
+        if letter.isalpha():
+            value = math.nan if letter.isupper() else date
+            rows.append((0, date, 0, 1, 1, letter not in "aA", 0, 0, letter in "su", 0.5, value, value))
+    week = layout.count(Points(*np.array(rows).T), np.array([DAYS - 1]), [StudyVersion(1, study)])
+    week["stage"][:, 0] = [NO_STUDY_DAY if letter == " " else LATER for letter in days]
+    week["unshown"][:, 0, 0] = [letter == "u" for letter in days]
+    assert explain_week(check, layout, week) == cause
+
+
 def test_a_week_of_one_value_counts_only_where_it_is_unusual():
     rng, shape = np.random.default_rng(0), (20, DAYS, 2)
     one_frozen = rng.random(shape)
@@ -99,7 +131,7 @@ def test_healthy_trials_are_seldom_red_and_planted_faults_are_named_in_time(name
     study = shipped_study(name)
     red, named, _ = simulated.false_alarms(study, trials=4, size=40, days=28)
     assert (red < 0.01, named.mean() < 0.02) == (True, True)
-    for fault, days in simulated.days_to_name(study, trials=3, size=40, days=17).items():
+    for fault, (days, _) in simulated.days_to_name(study, trials=3, size=40, days=17).items():
         assert np.median(days) <= simulated.deadline(study, simulated.FAULTS[fault]), fault
 
 

@@ -60,6 +60,16 @@ def test_late_outcomes_and_late_word_of_deliveries_change_the_week(real):
     assert examine(real)[1]["ann"] == {"suggestions": ("red", cause)}
 
 
+def test_no_point_is_due_before_the_enrolment(real):
+    real.set_clock(9)
+    real.enrol("ann", start=0)
+    live(real, {"ann": ALWAYS}, [8, 9])
+    assert examine(real)[1] == {"ann": {}}
+    live(real, {}, range(10, 14))
+    live(real, {"ann": ALWAYS}, [14])
+    assert examine(real)[1] == {"ann": {"points": ("yellow", "no decision point on 4 of 7 days")}}
+
+
 @sqlite_only
 def test_the_past_is_judged_by_the_version_that_decided_it(real, study):
     enrol_and_live(real, {"ann": ALWAYS}, 9)

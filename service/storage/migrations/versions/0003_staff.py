@@ -8,7 +8,7 @@ down_revision = "0002"
 
 
 def upgrade() -> None:
-    op.drop_table("activity")  # The update fills the new table, a date each night.
+    op.drop_table("activity")  # The next update fills the new table from the log.
     op.create_table(
         "weeks",
         sa.Column("participant", sa.Integer, nullable=False),
