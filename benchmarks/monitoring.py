@@ -62,7 +62,8 @@ def planted_faults() -> None:
             late += (days > deadline).sum()
             unseen += (traceless & (days > deadline)).sum()
     show(f"In how many of {TRIALS} trials a fault is named with its cause, and in how many days", list(rows.values()))
-    expect(not late, f"every planted fault named in time ({late} were not, of which {unseen} left no trace in the log)")
+    show("Of these", [{"Not named in time": late, "Of those, with no trace in the log by then": unseen}])
+    expect(not late, f"every planted fault named in time ({late} were not)")
 
 
 def agreement() -> None:

@@ -59,7 +59,7 @@ CHECKS = (
     Check(
         "suggestions",
         "Never shown",
-        "Yellow if the phone showed none of what was sent on 2 days, or under 60% in a week; red under a third.",
+        "Yellow if the phone showed nothing sent on 2 days or in a week, or under 60% in a week; red under a third.",
         "Check that the app may show notifications.",
         shows_sends=True,
     ),

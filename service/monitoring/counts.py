@@ -1,6 +1,6 @@
 """A participant's week as a few counts for each date, which is all that the weekly checks need."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from service.trial.trial import StudyVersion
 
 DAYS = 7
 MAX_NAMED_SLOTS = 24  # an app with more slots than this is not expected to ask at each
+EVERY_SLOT = np.iinfo(np.uint32).max
 FEW_VALUES = 5  # a range no wider than this is taken for a short scale
 NO_STUDY_DAY, FIRST_WEEK, LATER = range(3)
 VARIED = np.inf
@@ -63,7 +64,7 @@ class Layout:
                 *((name, count, components) for name in ("asked", "available", "capped", "fallbacks")),
                 *((name, count, components) for name in ("sent", "unshown", "off_limits")),
                 ("probabilities", np.float32, components),  # their sum
-                ("slots", np.uint32, components),  # a bit for each that was asked
+                ("slots", np.uint32, components),  # a bit for each that was asked; all, before the component was added
                 ("wanted", count, measures),  # points that should have had a value
                 ("missing", count, measures),  # those of them that had none
                 ("values", count, measures),  # how many came, at unavailable points too
@@ -85,7 +86,7 @@ class Layout:
         packed: list[bytes] = np.frombuffer(as_bytes(weeks).T.tobytes(), f"V{DAYS * self.dtype.itemsize}").tolist()
         return packed
 
-    def count(self, points: Points, last_dates: NDArray[np.int64], versions: Iterable[StudyVersion]) -> Weeks:
+    def count(self, points: Points, last_dates: NDArray[np.int64], versions: Sequence[StudyVersion]) -> Weeks:
         """The weeks that end at `last_dates`. Each point is judged by the one of the `versions` that decided it."""
         people, components = len(last_dates), len(self.components)
         owner = np.asarray(points.owner, np.int64)
@@ -120,6 +121,10 @@ class Layout:
         own_cell = cell * components + component
         for name, weights in sums.items():
             weeks[name] = np.bincount(own_cell, weights, len(weeks) * components).reshape(-1, components)
+
+        for decider in versions:
+            if (existing := len(decider.study.names)) < components:
+                weeks["slots"][cell[version == decider.number], existing:] = EVERY_SLOT
 
         wanted &= (available | capped)[:, None]
         outcomes = [

@@ -146,7 +146,8 @@ def _slots_never_asked(layout: Layout, weeks: Weeks) -> NDArray[np.uint32]:
     asked = np.bitwise_or.reduce(weeks["slots"], axis=0)
     sizes = np.array([part.slots_per_day for part in layout.components])
     every = ((1 << sizes.clip(max=MAX_NAMED_SLOTS)) - 1).astype(np.uint32)
-    return np.asarray(np.where(sizes <= MAX_NAMED_SLOTS, every & ~asked, every * ~weeks["asked"].any(axis=0)))
+    unheard = (asked == 0) & ~weeks["asked"].any(axis=0)
+    return np.asarray(np.where(sizes <= MAX_NAMED_SLOTS, every & ~asked, every * unheard))
 
 
 def _points(layout: Layout, weeks: Weeks) -> Shares:

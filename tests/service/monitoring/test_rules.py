@@ -103,6 +103,15 @@ def test_a_week_of_few_points(days, check, cause):
     assert explain_week(check, layout, week) == cause
 
 
+@pytest.mark.parametrize(("amended", "cause"), [(6, ""), (0, "diary points never asked in 7 days")])
+def test_a_component_is_not_expected_before_the_amendment_that_added_it(amended, cause):
+    before = StudyVersion(0, revise_study(shipped_study("plain"), slots_per_day=5))
+    layout, (date, slot), ones = Layout(NUDGES.study), np.indices((DAYS, 5)).reshape(2, -1), np.ones(5 * DAYS)
+    points = Points(0 * ones, date, 0 * ones, slot + 1, date >= amended, ones, *[0 * ones] * 3, ones / 2, date, date)
+    week = layout.count(points, np.array([DAYS - 1]), [before, NUDGES])
+    assert explain_week("points", layout, week) == cause
+
+
 def test_a_week_of_one_value_counts_only_where_it_is_unusual():
     rng, shape = np.random.default_rng(0), (20, DAYS, 2)
     one_frozen = rng.random(shape)
