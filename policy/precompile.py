@@ -1,14 +1,15 @@
 """Compiling ahead what a service runs. `python -m policy.precompile` does so for any study, as an image build wants."""
 
 from policy.component import Component
-from policy.sampler import Observations, Sampler
+from policy.sampler import Observations
+from policy.study import Study
 from policy.study_file import shipped_study
 
 
-def precompile(sampler: Sampler) -> None:
+def precompile(study: Study) -> None:
     """Make one decision in each component, and learn from it. The machine code serves other studies too."""
-    for name in sampler.study.names:
-        component = Component(sampler.study.focus(name))
+    for name in study.names:
+        component = Component(study.focus(name))
         past = component.recall(component.memory.needed([], 0), 0, 1)
         sources = component.encode(0, 1, {}, past.history)
         chances = component.chances(component.prior, [0], [sources], [0])
@@ -18,5 +19,5 @@ def precompile(sampler: Sampler) -> None:
 
 
 if __name__ == "__main__":
-    for study in ("heartsteps", "mood"):  # one learns alone and the other pools
-        precompile(Sampler(shipped_study(study)))
+    for name in ("heartsteps", "mood"):  # one learns alone and the other pools
+        precompile(shipped_study(name))

@@ -79,7 +79,7 @@ def command(
         url = f"http://{f'[{address}]' if ':' in address else address}:{listener.getsockname()[1]}"
         welcome = _welcome(trial, settings, url, no_updates)
         with progress("Compiling the sampler"):  # once, and not in a worker that phones are waiting for
-            precompile(trial.current().component())
+            precompile(trial.current().study)
         serve(
             trial,
             listener,
