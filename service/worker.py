@@ -85,6 +85,8 @@ class Worker(ThreadWorker):  # type: ignore[misc]
     def init_process(self) -> None:
         self._slow: set[Any] = set()  # connections whose request is still coming, or that are being closed
         self._sweep_at = self._notify_at = 0.0
+        # gunicorn looks a setting up anew at each use, many times a request.
+        vars(self.cfg).update({name: setting.get() for name, setting in self.cfg.settings.items()})
         super().init_process()
 
     def enqueue_req(self, conn: Any) -> None:
@@ -115,10 +117,14 @@ class Worker(ThreadWorker):  # type: ignore[misc]
             super().notify()
 
     def finish_request(self, conn: Any, fs: Future[Any]) -> None:
-        if fs.cancelled() or fs.exception() or fs.result():
-            super().finish_request(conn, fs)
-        else:
-            self._hang_up(conn)
+        if not (fs.cancelled() or fs.exception()):
+            if not fs.result():
+                return self._hang_up(conn)
+            # Under load the next request has often come already, and taking it now saves three system calls.
+            if not (incoming := conn.parser.unreader).buf.tell():
+                with suppress(OSError):
+                    incoming.unread(incoming.receive())
+        super().finish_request(conn, fs)
 
     def wait_for_and_dispatch_events(self, timeout: float) -> None:
         super().wait_for_and_dispatch_events(min(timeout, SWEEP_SECONDS) if self._slow else timeout)

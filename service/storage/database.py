@@ -111,9 +111,10 @@ class Database(ABC):
         self._reads.check()
         began, cursor, keep = time.monotonic(), None, False
         try:
-            with suppress(IndexError):
-                cursor = None if own else self._idle.pop()
-            cursor = cursor or self._open_cursor()
+            try:
+                cursor = self._open_cursor() if own else self._idle.pop()
+            except IndexError:
+                cursor = self._open_cursor()
             yield cursor
             keep = not own and self._may_keep(cursor.connection)
         except Exception as error:

@@ -123,7 +123,7 @@ class Compiled:
         ]
 
     def parameters(self, values: Values) -> list[Any]:
-        given = {**self._constants, **values}
+        given = {**self._constants, **values} if self._constants else values
         parameters = [given[name] for name in self._names]
         for index in self._dates:
             parameters[index] = parameters[index] and parameters[index].isoformat()
