@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from stepcue.command import MODULES
+from stepcue.command import MODULES, main
 
 
 def test_help_loads_nothing_heavy():
@@ -15,7 +15,9 @@ def test_help_loads_nothing_heavy():
 
 @pytest.mark.parametrize("name", MODULES)
 def test_every_command_but_serve_can_print_json(name, cli):
-    assert ("--json" in cli(name, "--help")) == (name != "serve")
+    subcommands = getattr(main.get_command(None, name), "commands", None)
+    for words in [(name, subcommand) for subcommand in subcommands] if subcommands else [(name,)]:
+        assert ("--json" in cli(*words, "--help")) == (name != "serve")
 
 
 def test_a_mistake_is_a_message_and_writes_nothing(cli, tmp_path):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from offline.replay.scenario import component_rows, counted_components
+from offline.replay.pilot import component_rows, counted_components
 from offline.replay.users import SimulatedUsers
 from offline.replay.world import World
 from offline.tables.features import feature_table

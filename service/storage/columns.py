@@ -93,6 +93,7 @@ def _joined(connection: Connection, values: list[ColumnElement[Any]], kinds: lis
             parts += _float_parts(value) if kind is float else [func.group_concat(value)]
     count, *joined = connection.execute(select(func.count(), *parts)).one()
     texts = iter(joined)
+    array: Array
     for kind in kinds:
         if not count:
             array = np.empty(0, _DTYPES[kind])

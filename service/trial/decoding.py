@@ -38,7 +38,7 @@ def decode(study: Study, points: Columns) -> None:
         parts.append(_values(points.history, dict.fromkeys(study.history)))
         del points.history
     points.sources = np.column_stack(parts)
-    points.damaged = np.isinf(points.sources).any(axis=1)
+    points.damaged = np.asarray(np.isinf(points.sources).any(axis=1))
     points.chances = _chances(study, points)
 
 

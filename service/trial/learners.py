@@ -90,7 +90,8 @@ class Learners:
 
     def observed(self, states: Floats) -> Floats:
         """Whether each state has anything to teach the population."""
-        return np.any([states[:, one.state].any(axis=1) for one in self._learners.values() if one.component.pools], 0)
+        pooled = [states[:, one.state].any(axis=1) for one in self._learners.values() if one.component.pools]
+        return np.asarray(np.any(pooled, axis=0))
 
     def posteriors(self, states: Floats, population: Floats | None) -> Floats:
         """The `numbers` that each state has led to."""

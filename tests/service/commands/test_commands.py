@@ -98,7 +98,7 @@ def test_every_format_of_export_reads_back_the_same_in_any_batches(api, cli, stu
         api.enrol(id)
     api.play(people)
     whole = api.export()
-    monkeypatch.setattr("service.trial.batches.BATCH_ROWS", 1)
+    monkeypatch.setattr("service.trial.batches.BATCH_BYTES", 1)
     for ending in ("csv", "tsv", "parquet", "xlsx"):
         assert cli("export", tmp_path / f"out.{ending}", "--json")["rows"] == sum(map(len, people.values()))
         table = read_trial(tmp_path / f"out.{ending}", study)
