@@ -119,7 +119,8 @@ class Worker(ThreadWorker):  # type: ignore[misc]
     def finish_request(self, conn: Any, fs: Future[Any]) -> None:
         if not (fs.cancelled() or fs.exception()):
             if not fs.result():
-                return self._hang_up(conn)
+                self._hang_up(conn)
+                return
             # Under load the next request has often come already, and taking it now saves three system calls.
             if not (incoming := conn.parser.unreader).buf.tell():
                 with suppress(OSError):
