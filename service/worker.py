@@ -86,7 +86,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         self._slow: set[Any] = set()  # connections whose request is still coming, or that are being closed
         self._sweep_at = self._notify_at = 0.0
         # gunicorn looks a setting up anew at each use, many times a request.
-        vars(self.cfg).update({name: setting.get() for name, setting in self.cfg.settings.items()})
+        self.cfg.__dict__.update({name: setting.get() for name, setting in self.cfg.settings.items()})
         super().init_process()
 
     def enqueue_req(self, conn: Any) -> None:
