@@ -60,14 +60,26 @@ def table_locked(url):
 def frozen(postgres):
     """SIGSTOP to every process of a cluster that the caller started."""
     master = psutil.Process(int((postgres.folder / "data" / "postmaster.pid").read_text().split()[0]))
-    with ExitStack() as thaw:
-        master.suspend()
-        thaw.callback(master.resume)
-        for child in master.children():
+    signalled = set()
+
+    def all_stopped():
+        """A signal takes a moment, in which the master may still start a process."""
+        running = []
+        for process in [master, *master.children()]:
             with suppress(psutil.NoSuchProcess):
-                child.suspend()
-                thaw.callback(child.resume)
+                if process.status() not in (psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE):
+                    process.suspend()
+                    running.append(process)
+        signalled.update(running)
+        return not running
+
+    try:
+        wait_until(all_stopped)
         yield
+    finally:
+        for process in signalled:
+            with suppress(psutil.NoSuchProcess):
+                process.resume()
 
 
 @contextmanager

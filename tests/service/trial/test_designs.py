@@ -81,7 +81,7 @@ def test_each_component_has_its_own_slots_and_outcome_and_the_first_needs_no_nam
     point = {"participant": "ann", "date": str(on(0)), "slot": 1}
     items = [{"value": 700}, *({"component": name, "value": value} for name in ("diary", "x") for value in (700, True))]
     results = api.call("POST", "/v1/outcomes", {"outcomes": [point | item for item in items]})["results"]
-    assert [result["status"] for result in results] == [200, 422, 200, 404, 404]
+    assert [result["status"] for result in results] == [200, 422, 200, 422, 422]
     assert api.sql("SELECT component, value FROM outcomes ORDER BY component") == [(0, 700), (1, 1)]
 
 
