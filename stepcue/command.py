@@ -1,5 +1,6 @@
 """The `stepcue` command. It imports a subcommand only when that one is called, so that `--help` is instant."""
 
+import atexit
 import gc
 import io
 import sys
@@ -51,6 +52,7 @@ class Commands(click.Group):
         # Imports and batches of rows make many objects and few cycles. At the default of 700 the collector takes a
         # third of a large update's time.
         gc.set_threshold(100_000)
+        atexit.register(gc.freeze)  # taking Numba and SQLAlchemy apart at exit would take a third of a small command
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
