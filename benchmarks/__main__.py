@@ -36,7 +36,7 @@ BENCHMARKS = {
     "counterfactuals.speed": ["peer", "commands"],
     "thinning": ["rates", "estimate", "peer", "large"],
     "tables": ["beside_pandas"],
-    "interfaces": ["commands", "functions", "service"],
+    "interfaces": ["commands", "functions", "service", "studies"],
 }
 ALL = [f"{module}.{function}" for module, functions in BENCHMARKS.items() for function in functions]
 
@@ -58,8 +58,9 @@ def main(names: tuple[str, ...], data: Path | None) -> None:
         click.echo(f"\n## {name}")
         began = time.perf_counter()
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            missed += process.submit(measuring.run, name).result()
-        click.echo(f"({time.perf_counter() - began:.0f} s)", err=True)
+            own = process.submit(measuring.run, name).result()
+        click.echo("; missed: ".join([f"Took {time.perf_counter() - began:.0f} s", *own]), err=True)
+        missed += own
     if missed:
         raise click.ClickException("missed: " + "; ".join(missed))
 

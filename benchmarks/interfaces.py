@@ -2,8 +2,10 @@
 
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import chdir
+from functools import partial
 from statistics import median
 from typing import Any
 
@@ -14,6 +16,7 @@ from benchmarks.measuring import best_seconds, command_cost, expect, show
 from benchmarks.service.cohort import START, build_cohort, on
 from offline.tables.writing import write_frame
 from policy import load_study, revise_study, write_study
+from policy.study_file import SHIPPED, shipped_study
 from tests.service.servers import ADMIN_TOKEN, Server
 
 SIZES = (37, 3700)
@@ -43,10 +46,31 @@ ANALYSES = [
     "thin points.csv --out out.csv",
 ]
 # The copies in a timing cohort have not drawn their own actions, so `audit` finds fault, but does all its work.
-OPERATIONS = ["update", "status", "export out.csv", "backup copy.db", "audit", "amend --study amended.toml"]
+OPERATIONS = [
+    "update",
+    "status",
+    "status --report out.html --participants people.csv --changes changes.csv",
+    "staff add ann",
+    "token add backend --scope decide",
+    "export out.csv",
+    "backup copy.db",
+    "audit",
+    "amend --study amended.toml",
+]
+FINDS_FAULT = ("status", "audit")
+FOR_EACH_STUDY = [
+    "sample-trial trial.csv --study study.toml --participants {size}",
+    "simulate trial.csv --study study.toml --component {component}",
+    "effect trial.csv --study study.toml --component {component}",
+    "update",
+    "audit",
+    "export out.csv",
+]
 POINT = "/v1/participants/{id}/decisions/{date}/1"
 CONTEXT = {"location": "home", "steps_prev_30min": 120, "steps_yesterday": 6500, "temperature": 12.5}
 BATCH = [{"date": str(on(day)), "slot": slot} for day in range(20) for slot in range(1, 6)]
+ASKED = [{"date": str(on(DAYS + 1)), "slot": slot, "available": True, "context": CONTEXT} for slot in range(1, 6)]
+PAGES = ("", "/participants", "/participants/p20", f"/participants/p20/decisions/{on(3)}/1", "/report")
 ROUTES = [
     ("PUT", "/v1/participants/new{id}", {"timezone": "Europe/Paris", "start_date": str(START)}),
     ("PUT", POINT, {"available": True, "context": CONTEXT}),
@@ -55,13 +79,16 @@ ROUTES = [
     ("GET", "/v1/participants/{id}/fallback?start={date}", None),
     ("PUT", f"{POINT}/fallback", {"available": False, "context": {}, "action": 0, "study_version": 2}),
     ("POST", "/v1/outcomes", lambda id: {"outcomes": [{"participant": id, "value": 5} | point for point in BATCH]}),
+    ("POST", "/v1/decisions", lambda id: {"decisions": [{"participant": id} | point for point in ASKED]}),
     ("POST", "/v1/updates", {}),
     ("GET", "/v1/participants/{id}", None),
+    ("PATCH", "/v1/participants/{id}", {"end_date": "2099-01-01"}),
+    ("POST", "/v1/participants/{id}/notes", {"text": "Rang about the tracker."}),
     *(("POST", f"/v1/participants/{{id}}/{event}", {}) for event in ("pause", "resume", "token", "withdraw")),
     ("PUT", "/v1/participants/new{id}/timezone", {"timezone": "Asia/Tokyo"}),
     ("DELETE", "/v1/participants/{id}", None),
     *(("GET", path, None) for path in ("/v1/study", "/healthz", "/readyz", "/metrics", "/openapi.json", "/docs")),
-    *(("GET", f"/dashboard{page}", None) for page in ("", "/participants", "/participants/p20")),
+    *(("GET", f"/dashboard{page}", None) for page in PAGES),
 ]
 
 
@@ -128,7 +155,7 @@ def service() -> None:
             build_cohort(url := f"sqlite:///{folder}/trial.db", size, DAYS, unlearned=1)
             write_study(revise_study(load_study(), policy={"gamma": 0.99}), "amended.toml")
             for line in OPERATIONS:
-                cost = command_cost(*line.split(), check=line not in ("status", "audit"), STEPCUE_DATABASE_URL=url)
+                cost = command_cost(*line.split(), check=not line.startswith(FINDS_FAULT), STEPCUE_DATABASE_URL=url)
                 commands.setdefault(line, {"Command": f"`{line}`"})[f"{size:,}, s"] = f"{cost.seconds:.2f}"
             began = time.perf_counter()
             with Server(url, folder, "--rehearsal", "--no-updates") as server:
@@ -142,6 +169,25 @@ def service() -> None:
                     routes.setdefault(name, {"Route": name})[f"{size:,}, ms"] = f"{first:.1f} / {median(rest):.1f}"
     show("The service's commands, by participants", commands.values())
     show("Routes: first call / warm", routes.values())
+
+
+def studies() -> None:
+    """Each shipped study for 42 days, by its first component."""
+    rows = []
+    for name in SHIPPED:
+        study, seconds = shipped_study(name), defaultdict(list)
+        for size in SIZES:
+            with tempfile.TemporaryDirectory() as folder, chdir(folder):
+                build_cohort(url := f"sqlite:///{folder}/trial.db", size, DAYS, unlearned=1, study=study)
+                write_study(study, "study.toml")
+                for line in FOR_EACH_STUDY:
+                    arguments = line.format(size=size, component=study.names[0]).split()
+                    run = partial(command_cost, *arguments, check=line != "audit", STEPCUE_DATABASE_URL=url)
+                    if size == SIZES[0] and line.startswith("simulate"):
+                        run()  # a study may need kernels of its own
+                    seconds[f"`{arguments[0]}`"].append(f"{run().seconds:.1f}")
+        rows.append({"Study": name, **{command: " / ".join(both) for command, both in seconds.items()}})
+    show("Seconds for 37 / 3,700 participants", rows)
 
 
 def _milliseconds(server: Server, method: str, path: str, body: Any, key: int) -> float:

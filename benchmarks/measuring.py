@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import traceback
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
@@ -46,6 +47,9 @@ def run(name: str) -> list[str]:
         getattr(import_module(f"benchmarks.{module}"), function)()
     except NoData:
         print("\nLeft out, since it needs --data.")
+    except Exception:
+        traceback.print_exc()
+        missed.append(f"{name}, which broke off")
     return missed
 
 

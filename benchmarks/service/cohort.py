@@ -95,6 +95,7 @@ def _copy_rows(connection: Connection, table: Table) -> None:
         connection.execute(text(f"{insert} FROM participants copy CROSS JOIN originals original WHERE {pairs}"))
         connection.execute(text("DROP TABLE originals"))
         return
+    connection.execute(text("SET LOCAL maintenance_work_mem = '1GB'"))
     keys = [table.primary_key, *table.foreign_key_constraints]
     for key in keys:
         connection.execute(DropConstraint(key, isolate_from_table=False))

@@ -73,12 +73,9 @@ def nights() -> None:
 
 
 def ninetieth_night() -> None:
-    """Each database holds 45 million decisions, and takes up to 30 GB of disk while it is built."""
-    rows = []
-    for backend in BACKENDS:
-        with running(backend, LARGE, 91) as trial:
-            rows.append(_night(trial, backend, 30))
-    show("`stepcue update` for 100,000 participants", rows)
+    """The database holds 45 million decisions, and takes up to 30 GB of disk while it is built."""
+    with running("PostgreSQL", LARGE, 91) as trial:
+        show("`stepcue update` for 100,000 participants", [_night(trial, "PostgreSQL", 30)])
 
 
 def long_study() -> None:

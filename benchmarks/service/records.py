@@ -1,6 +1,5 @@
 """The commands that go through the whole log, each beside the last release on a copy of the same database."""
 
-import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +10,6 @@ import psycopg
 from benchmarks.measuring import Cost, command_cost, expect, release, release_python, show, timed
 from benchmarks.service.cohort import on
 from benchmarks.service.databases import BACKENDS, Place, empty_database
-from policy import load_study, revise_study, write_study
 from service.storage.connect import connect
 
 DAYS = 42
@@ -19,6 +17,11 @@ _BUILD = """
 import sys
 from benchmarks.service.cohort import build_cohort
 build_cohort(sys.argv[1], *map(int, sys.argv[2:]))
+"""
+_AMENDED = """
+import sys
+from policy import load_study, revise_study, write_study
+write_study(revise_study(load_study(), policy={"gamma": 0.99}), sys.argv[1])
 """
 # One participant under the largest study file that 0.1.0 takes, played from one day up to another.
 _PLAY_LARGEST = """
@@ -46,17 +49,11 @@ with start_trial(sys.argv[1], study, rehearsal=True) as trial:
 
 def _upgraded_copy(place: Place) -> str:
     """The URL of a copy that this release has migrated."""
-    if not place.postgres:
-        url = f"sqlite:///{shutil.copy(place.folder / 'stepcue.db', tempfile.mkdtemp(dir=place.folder))}"
-        connect(url).close()
-        return url
-    name = place.url.rpartition("/")[2]
-    with psycopg.connect(place.postgres.url("postgres"), autocommit=True) as connection:
-        connection.execute(f"CREATE DATABASE {name}_copy TEMPLATE {name}")
-    connect(url := f"{place.url}_copy").close()
-    with psycopg.connect(url, autocommit=True) as connection:
-        connection.execute("VACUUM ANALYZE")  # as the original has had
-        connection.execute("CHECKPOINT")
+    connect(url := place.copy()).close()
+    if place.postgres:
+        with psycopg.connect(url, autocommit=True) as connection:
+            connection.execute("VACUUM ANALYZE")  # as the original has had
+            connection.execute("CHECKPOINT")
     return url
 
 
@@ -91,7 +88,7 @@ def commands(backend: str = "SQLite") -> None:
     _compile_kernels()
     rows = []
     with _both_releases(backend, 3700, DAYS, 0) as both, tempfile.TemporaryDirectory() as folder:
-        write_study(revise_study(load_study(), policy={"gamma": 0.99}), amended := Path(folder, "amended.toml"))
+        release_python(_AMENDED, amended := Path(folder, "amended.toml"))
         for target, *line in (3, "audit"), (2, "export", Path(folder, "out.csv")), (2, "amend", "--study", amended):
             old, new = (command_cost(*line, check=line != ["audit"], **environment) for environment in both)
             expect(old.seconds >= target * new.seconds, f"{line[0]} {target} times as fast as 0.1.0 on {backend}")
@@ -104,13 +101,15 @@ def commands_on_postgres() -> None:
 
 
 def night() -> None:
+    """The first update after an upgrade also counts everyone's past week for the checks. That is timed by itself."""
     _compile_kernels()
     rows = []
     for backend in BACKENDS:
         with _both_releases(backend, 100_000, 3, 1) as both:
+            once = command_cost("update", f"--through={on(1)}", **both[1])
             old, new = (command_cost("update", f"--through={on(2)}", **environment) for environment in both)
         expect(backend == "SQLite" or old.seconds >= 1.5 * new.seconds, "the night 1.5 times as fast as 0.1.0")
-        rows.append({"Database": backend, **_beside(old, new)})
+        rows.append({"Database": backend, **_beside(old, new), "Once after the upgrade, s": f"{once.seconds:.1f}"})
     show("`stepcue update` for 100,000 participants, on their third night", rows)
 
 
