@@ -21,6 +21,8 @@ STALL_SECONDS = 4.0
 BYTES_A_SECOND = 2000  # a client that sends at least this much never runs out of time
 GATHERED_BYTES = 1 << 16
 SWEEP_SECONDS = 0.25
+LINGER_SECONDS = 0.003
+ACCEPT_SECONDS = 0.0004  # less than a request takes, so it holds back only a burst
 _END_OF_HEAD = re.compile(rb"\n\r?\n")
 _LENGTH = re.compile(rb"\ncontent-length:[ \t]*(\d{1,9})\b", re.IGNORECASE)
 _TIMED_OUT = b"HTTP/1.1 408 Request Timeout\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
@@ -52,6 +54,26 @@ class Incoming(Unreader):  # type: ignore[misc]
     def __init__(self, client: socket.socket) -> None:
         super().__init__()
         self.client, self.gathered, self.deadline = client, b"", 0.0
+        self.readable = select.poll()
+        self.readable.register(client, select.POLLIN)
+
+    def begin_request(self) -> None:
+        self.gathered, self.deadline = self.take_buffered(), time.monotonic() + STALL_SECONDS
+
+    def hand_over(self) -> None:
+        """Give the parser what has been gathered."""
+        self.unread(self.gathered)
+        self.gathered = b""
+
+    def next_request_comes(self, seconds: float) -> bool:
+        """Whether it is ready within that time. What has come is kept either way, for the event loop to go on with."""
+        self.begin_request()
+        if not self.gathered and self.readable.poll(1000 * seconds):
+            with suppress(OSError):
+                self.gathered = self.receive()
+        is_ready = self.is_ready()
+        self.hand_over()
+        return is_ready
 
     def receive(self, size: int = GATHERED_BYTES) -> bytes:
         data, now = self.client.recv(size, socket.MSG_DONTWAIT), time.monotonic()
@@ -60,9 +82,7 @@ class Incoming(Unreader):  # type: ignore[misc]
 
     def chunk(self, size_hint: int | None = None) -> bytes:
         """A thread's read."""
-        readable = select.poll()
-        readable.register(self.client, select.POLLIN)
-        if not readable.poll(1000 * max(self.deadline - time.monotonic(), 0)):
+        if not self.readable.poll(1000 * max(self.deadline - time.monotonic(), 0)):
             raise TimeoutError
         return self.receive(max(size_hint or 0, GATHERED_BYTES))
 
@@ -84,10 +104,18 @@ class Incoming(Unreader):  # type: ignore[misc]
 class Worker(ThreadWorker):  # type: ignore[misc]
     def init_process(self) -> None:
         self._slow: set[Any] = set()  # connections whose request is still coming, or that are being closed
-        self._sweep_at = self._notify_at = 0.0
+        self._in_threads = 0  # connections that a thread has, or that wait for one
+        self._sweep_at = self._notify_at = self._accept_at = 0.0
         # gunicorn looks a setting up anew at each use, many times a request.
         self.cfg.__dict__.update({name: setting.get() for name, setting in self.cfg.settings.items()})
         super().init_process()
+
+    def accept(self, listener: socket.socket) -> None:
+        """Give the other workers time to wake. A proxy opens its connections at once, and one worker would keep all."""
+        if (early := self._accept_at - time.monotonic()) > 0:
+            time.sleep(early)
+        super().accept(listener)
+        self._accept_at = time.monotonic() + ACCEPT_SECONDS
 
     def enqueue_req(self, conn: Any) -> None:
         """gunicorn calls this when a connection is new, or its next request has begun."""
@@ -95,9 +123,16 @@ class Worker(ThreadWorker):  # type: ignore[misc]
             conn.init()
             conn.sock = Client(fileno=conn.sock.detach())
             conn.parser.unreader = Incoming(conn.sock)
-        incoming = conn.parser.unreader
-        incoming.gathered, incoming.deadline = incoming.take_buffered(), time.monotonic() + STALL_SECONDS
+        conn.parser.unreader.begin_request()
         self._gather(conn)
+
+    def handle(self, conn: Any) -> Any:
+        """A thread stays with a busy connection while no other waits, which spares a trip through the event loop."""
+        while is_open := super().handle(conn):
+            may_stay = self._in_threads <= self.cfg.threads
+            if not (conn.parser.unreader.next_request_comes(LINGER_SECONDS * may_stay) and may_stay):
+                break
+        return is_open
 
     def handle_request(self, req: Any, conn: Any) -> Any:
         try:
@@ -117,15 +152,11 @@ class Worker(ThreadWorker):  # type: ignore[misc]
             super().notify()
 
     def finish_request(self, conn: Any, fs: Future[Any]) -> None:
-        if not (fs.cancelled() or fs.exception()):
-            if not fs.result():
-                self._hang_up(conn)
-                return
-            # Under load the next request has often come already, and taking it now saves three system calls.
-            if not (incoming := conn.parser.unreader).buf.tell():
-                with suppress(OSError):
-                    incoming.unread(incoming.receive())
-        super().finish_request(conn, fs)
+        self._in_threads -= 1
+        if fs.cancelled() or fs.exception() or fs.result():
+            super().finish_request(conn, fs)
+        else:
+            self._hang_up(conn)
 
     def wait_for_and_dispatch_events(self, timeout: float) -> None:
         super().wait_for_and_dispatch_events(min(timeout, SWEEP_SECONDS) if self._slow else timeout)
@@ -149,8 +180,8 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         if not incoming.gathered:
             return self._close(conn)
         self._unwatch(conn)
-        incoming.unread(incoming.gathered)
-        incoming.gathered = b""
+        incoming.hand_over()
+        self._in_threads += 1
         return super().enqueue_req(conn)  # type: ignore[no-any-return]
 
     def _hang_up(self, conn: Any) -> None:
