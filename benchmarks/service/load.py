@@ -67,6 +67,6 @@ class Phones:
 def in_turns(*loads: Phones, rounds: int = 20, seconds: int = 1) -> list[Speed]:
     """The mean speed and p99 of each, over short runs that alternate so that a noisy machine treats all alike."""
     for load in loads:
-        load.run(1)
+        load.run(3)  # long enough to load the kernels and, after an upgrade, to fill in each participant's row
     runs = zip(*([load.run(seconds) for load in loads] for _ in range(rounds)), strict=True)
     return [Speed(*map(fmean, zip(*own, strict=True))) for own in runs]
