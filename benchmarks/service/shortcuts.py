@@ -101,7 +101,7 @@ INSTEAD: dict[str, dict[str, Callable[[], None]]] = {
 }
 
 
-def requests(backends: tuple[str, ...] = BACKENDS, rounds: int = 6) -> None:
+def requests(backends: tuple[str, ...] = BACKENDS, rounds: int = 12) -> None:
     rows = []
     for backend in backends:
         with empty_database(backend) as place, ExitStack() as stack:

@@ -2,7 +2,7 @@
 
 It allows one writer at a time, and makes the others sleep and try again, which leaves the disk idle and some requests
 waiting for long. So writers queue on a file lock instead, and the threads of a process share their commits.
-That about doubles the decisions a second (the benchmark `service.shortcuts`).
+That gives 1.2 times the decisions a second, and a fifteenth of the p99 (the benchmark `service.shortcuts`).
 """
 
 import math
@@ -39,6 +39,7 @@ PRAGMAS = """
     PRAGMA foreign_keys = ON;
     PRAGMA secure_delete = ON;
     PRAGMA journal_size_limit = 67108864;
+    PRAGMA cache_size = -16000;  -- in KB, so that a batch's pages stay in memory until its commit
 """
 
 
