@@ -3,15 +3,20 @@
 Each hang lasts at most 4 s, and more requests than there are callers must be refused while it does.
 """
 
+import random
 import socket
 import ssl
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
+from itertools import pairwise
 
 import httpx
 import psycopg
 import pytest
 
 from service.storage.waiting import DatabaseUnavailable, waiting_up_to
+from service.worker import LINGER_SECONDS
 from tests.service.crashes import hangs
 from tests.service.crashes.hangs import STALLS, WHILE_HUNG, endure, stalled
 from tests.service.driver import on
@@ -101,6 +106,29 @@ def test_stalled_and_malformed_requests_hold_up_nobody_and_reach_no_log(serve):
     log = server.log.read_text()
     assert "Invalid request" in log
     assert not any(text in log for text in ("a-secret", "a-patient", "traceback"))
+
+
+@sqlite_only
+def test_more_busy_connections_than_threads_are_all_answered_however_their_requests_are_cut_up(serve):
+    server, request = serve("--rehearsal", "--workers", 1), b"GET /healthz HTTP/1.1\r\nHost: a\r\n\r\n"
+    stream = request * 40
+
+    def replies(seed):
+        """Pieces hold part of a request or several, with gaps on both sides of a thread's wait for the next."""
+        rng, received = random.Random(seed), b""
+        with socket.create_connection(("127.0.0.1", server.port), timeout=10) as client:
+            client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+            for start, stop in pairwise([0, *sorted(rng.sample(range(1, len(stream)), 40)), len(stream)]):
+                client.sendall(stream[start:stop])
+                time.sleep(rng.choice([0, 0.5, 2]) * LINGER_SECONDS)
+            client.shutdown(socket.SHUT_WR)
+            while data := client.recv(65536):
+                received += data
+        return received.count(b"HTTP/1.1 200 OK")
+
+    assert replies(0) == 40
+    with ThreadPoolExecutor(20) as clients:
+        assert list(clients.map(replies, range(20))) == [40] * 20
 
 
 @needs("nginx", "openssl")
