@@ -72,12 +72,13 @@ def compare(
     entries: dict[str, list[Entry]] = {variant.name(own): [] for variant, own in [*contenders, (fixed, study)]}
     with experiment(trial, study, plan, scheduler, len(parts) * len(contenders), "compare") as lab:
         for fold in parts:
+            held_out = lab.held_out(fold, study)
             for variant, own in contenders:
                 tuned = lab.tune(fold.training, own, variant, tune_dosage="fc" in variant.parts)
-                train, test = tuned.training.runs(tuned.best), lab.test(fold, own, variant, tuned.study)
+                train, test = tuned.training.runs(tuned.best), Run.of(held_out, variant.policy(tuned.study))
                 entry = Entry(variant, tuned.parameters, tuned.sweeps, summarize(train), summarize([test]), test)
                 entries[variant.name(own)].append(entry)
             train = [Run.of(world, fixed.policy(study)) for world, _ in tuned.training.worlds]
-            test = lab.test(fold, study, fixed, study)
+            test = Run.of(held_out, fixed.policy(study))
             entries[str(fixed)].append(Entry(fixed, {}, [], summarize(train), summarize([test]), test))
     return Comparison(study, plan, [fold.ids for fold in parts], entries)

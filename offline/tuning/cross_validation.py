@@ -95,12 +95,12 @@ def tune(
             tuned = lab.tune(fold.training, study, variant, tune_dosage)
             found.append((fold.ids, tuned.parameters))
             refitted = with_prior(study, tuned.training.fit)
-            runs["tuned"].append(lab.test(fold, study, variant, tuned.study))
-            runs["refitted"].append(lab.test(fold, study, deployed, refitted))
+            policies = {"tuned": variant.policy(tuned.study), "refitted": deployed.policy(refitted)}
             if cohort:
                 other = with_pooling_switched(refitted)
-                name = "refitted_pooled" if other.policy.pooling else "refitted_unpooled"
-                runs[name].append(lab.test(fold, other, deployed, other))
-            runs["untuned"].append(lab.test(fold, study, deployed, study))
-            runs["fixed"].append(lab.test(fold, study, fixed_baseline(study), study))
+                policies["refitted_pooled" if other.policy.pooling else "refitted_unpooled"] = deployed.policy(other)
+            policies |= {"untuned": deployed.policy(study), "fixed": fixed_baseline(study).policy(study)}
+            held_out = lab.held_out(fold, study)
+            for name, policy in policies.items():
+                runs[name].append(Run.of(held_out, policy))
         return Tuning(study, plan, lab.tune(trial, study, variant, tune_dosage), found, dict(runs), adopt_tuned)

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from offline.replay.runs import Run
 from offline.replay.scenario import Scenario
+from offline.replay.users import SimulatedUsers
 from offline.replay.variants import Variant
 from offline.replay.wording import THESIS, world_in_words
 from offline.tables.trial import select_participants
@@ -110,9 +110,9 @@ class Experiment:
         free = {name: getattr(best, name) for name in grids}
         return Tuned(training.study_for(best, training.fit), free, sweeps, training, best)
 
-    def test(self, fold: Fold, study: Study, variant: Variant, policy: Study) -> Run:
-        """Run `policy` on the held-out participants. The truth has the terms of `study`, and is fitted on them."""
-        return Run.of(self.plan.scenario.draw(fold.held_out, study), variant.policy(policy))
+    def held_out(self, fold: Fold, study: Study) -> SimulatedUsers:
+        """Those on whom every policy of a fold is tested. The truth has the terms of `study`, and is fitted on them."""
+        return self.plan.scenario.draw(fold.held_out, study)
 
 
 @contextmanager
