@@ -41,6 +41,10 @@ PRAGMAS = """
     PRAGMA journal_size_limit = 67108864;
     PRAGMA cache_size = -16000;  -- in KB, so that a batch's pages stay in memory until its commit
 """
+USUAL = {"busy_timeout": round(1000 * REQUEST_SECONDS), "wal_autocheckpoint": 1000, "temp_store": "DEFAULT"}
+# One batch would fill the usual write-ahead log. A longer one makes batches 1.3 times as fast, but would double the p99
+# of single requests, which wait while it is copied to the main file.
+BATCH_ROWS, FOR_A_BATCH = 64, {"wal_autocheckpoint": 12_000, "temp_store": "MEMORY"}
 
 
 @dataclass(eq=False)
@@ -90,15 +94,19 @@ class SQLite(Database):
             if leading := job.result is None:
                 self._committing = True
         if leading:
-            self._commit_all_waiting(deadline)
+            self._commit_all_waiting(deadline, FOR_A_BATCH if len(rows) >= BATCH_ROWS else {})
         if not isinstance(job.result, list):
             raise job.result or RuntimeError("a commit ended without a result")
         return job.result
 
-    def _commit_all_waiting(self, deadline: float) -> None:
+    def _commit_all_waiting(self, deadline: float, pragmas: Values) -> None:
         jobs: list[_Job] = []
         try:
-            with self.cursor() as cursor, self._turn_to_write(cursor.connection, deadline):
+            with (
+                self.cursor() as cursor,
+                _set(cursor.connection, **pragmas),
+                self._turn_to_write(cursor.connection, deadline),
+            ):
                 with self._change:
                     jobs, self._waiting = self._waiting, []
                 results = [job.writer.write(cursor, job.rows) for job in jobs]
@@ -156,7 +164,7 @@ class SQLite(Database):
         with (
             self.cursor() as cursor,
             self._locked("write", _seconds_to_wait()),
-            _busy_timeout(cursor.connection, SCRUB_SECONDS),
+            _set(cursor.connection, busy_timeout=round(1000 * SCRUB_SECONDS)),
         ):
             [(busy, _, _)] = cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
         return not busy
@@ -174,7 +182,7 @@ class SQLite(Database):
             if abs((left := deadline - time.monotonic()) - REQUEST_SECONDS) < 0.25:  # as the connection is set
                 connection.execute("BEGIN IMMEDIATE")
             else:
-                with _busy_timeout(connection, left):
+                with _set(connection, busy_timeout=round(1000 * left)):
                     connection.execute("BEGIN IMMEDIATE")
             yield
 
@@ -211,9 +219,12 @@ def _seconds_to_wait() -> float:
 
 
 @contextmanager
-def _busy_timeout(connection: sqlite3.Connection, seconds: float) -> Iterator[None]:
-    connection.execute(f"PRAGMA busy_timeout = {1000 * seconds:.0f}").fetchall()
+def _set(connection: sqlite3.Connection, **pragmas: object) -> Iterator[None]:
+    """Depart for a while from the `USUAL` settings."""
+    for name, value in pragmas.items():
+        connection.execute(f"PRAGMA {name} = {value}").fetchall()
     try:
         yield
     finally:
-        connection.execute(f"PRAGMA busy_timeout = {1000 * REQUEST_SECONDS:.0f}").fetchall()
+        for name in pragmas:
+            connection.execute(f"PRAGMA {name} = {USUAL[name]}").fetchall()
