@@ -86,8 +86,9 @@ class Log:
     def windows(self, rows_at_once: int) -> Windows:
         """Only a participant who is too large to share a batch needs more than one."""
         days = 1 + max(self.decisions.day.max(initial=0), self.posteriors.last_day.max(initial=0))
-        number = min(-(-sum(map(len, self.tables)) // rows_at_once), days) if len(self.participants) == 1 else 1
-        return Windows(max(int(number), 1), int(-(-days // max(number, 1))))
+        fitting = days * rows_at_once // max(sum(map(len, self.tables)), 1)
+        width = int(np.clip(fitting, 1, days) if len(self.participants) == 1 else days)
+        return Windows(int(-(-days // width)), width)
 
     def with_contexts(self, rows: Columns) -> Columns:
         """Some of `decisions`, with the columns that `decode` takes."""
