@@ -1,3 +1,4 @@
+import gc
 import json
 import random
 from pathlib import Path
@@ -14,6 +15,11 @@ REAL_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 hypothesis.settings.load_profile("seeded")
+gc.set_threshold(100_000)  # as a command does
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection would go through all the imported modules again
 
 
 @pytest.fixture(scope="session")
