@@ -230,9 +230,12 @@ def _gather_users(
 def _gather_times(values: Floats, weights: Floats, i: int, t: int, times: Side, found: Integers) -> int:
     """Count the times that are t's neighbours for participant i, and list them in `found`."""
     candidates, reach, threshold = times
-    size = 0
+    other, squares, overlap = candidates.other[t], candidates.squares[t], candidates.overlap[t]
+    value, weight, size = values[i, t], weights[i, t], 0
+    for k in range(reach[t]):  # testing all and then listing them takes half the time of doing both at once
+        s = np.uint32(other[k])
+        found[k] = _within(value - values[i, s], weight, weights[i, s], squares[k], overlap[k], threshold)
     for k in range(reach[t]):
-        s, squares, overlap = candidates.other[t, k], candidates.squares[t, k], candidates.overlap[t, k]
-        found[size] = s
-        size += _within(values[i, t] - values[i, s], weights[i, t], weights[i, s], squares, overlap, threshold)
+        near, found[np.uint32(size)] = found[k], other[k]
+        size += near
     return size
