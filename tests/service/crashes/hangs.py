@@ -184,24 +184,23 @@ def endure(server, hang, seconds, briefly=False):
 @contextmanager
 def stalled(port, beginnings, tls=None):
     """A client for each of `beginnings` sends it and no more. Yields a call that gives the longest any stayed."""
-    with ExitStack() as stack:
-        clients = {}
+    with ExitStack() as stack, select.epoll() as ending, ThreadPoolExecutor(1) as watcher:
+        sent_at = {}
+
+        def longest_stay():
+            """It watches from the start, since the first clients may be dropped before the last has connected."""
+            stays = []
+            while len(stays) < len(beginnings):
+                ended = ending.poll(15)
+                assert ended, "a stalled client was kept"
+                stays += [time.monotonic() - sent_at[descriptor] for descriptor, _ in ended]
+            return max(stays)
+
+        watching = watcher.submit(longest_stay)
         for beginning in beginnings:
             client = socket.create_connection(("127.0.0.1", port), timeout=30)
             client = stack.enter_context(tls.wrap_socket(client, server_hostname="127.0.0.1") if tls else client)
             client.sendall(beginning)
-            clients[client.fileno()] = client, time.monotonic()
-
-        def longest_stay():
-            ending, stays = select.poll(), []
-            for descriptor in clients:
-                ending.register(descriptor, select.POLLRDHUP)
-            while len(stays) < len(clients):
-                ended = ending.poll(15_000)
-                assert ended, "a stalled client was kept"
-                for descriptor, _ in ended:
-                    ending.unregister(descriptor)
-                    stays.append(time.monotonic() - clients[descriptor][1])
-            return max(stays)
-
-        yield longest_stay
+            sent_at[client.fileno()] = time.monotonic()
+            ending.register(client, select.EPOLLRDHUP | select.EPOLLONESHOT)
+        yield watching.result
