@@ -56,7 +56,9 @@ class Postgres(Database):
         self._watchdog = Retrying(self._watch, WATCH_SECONDS)
 
     def insert_many(self, connection: Connection, table: Table, rows: Sequence[Sequence[Any]]) -> None:
-        with _driver(connection).cursor().copy(f"COPY {table.name} ({', '.join(table.c.keys())}) FROM STDIN") as copy:
+        statement = f"COPY {table.name} ({', '.join(table.c.keys())}) FROM STDIN (FORMAT BINARY)"
+        with _driver(connection).cursor().copy(statement) as copy:
+            copy.set_types([column.type.compile(connection.dialect).lower() for column in table.c])
             for row in rows:
                 copy.write_row(row)
 
