@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import psycopg
 
 from benchmarks.measuring import Cost, command_cost, expect, release, release_python, show, timed
@@ -101,16 +102,20 @@ def commands_on_postgres() -> None:
 
 
 def night() -> None:
-    """The first update after an upgrade also counts everyone's past week for the checks. That is timed by itself."""
+    """The two releases take turns for three nights, since the machine's speed drifts.
+
+    The first update after an upgrade also counts everyone's past week for the checks. That is timed by itself.
+    """
     _compile_kernels()
     rows = []
     for backend in BACKENDS:
-        with _both_releases(backend, 100_000, 3, 1) as both:
+        with _both_releases(backend, 100_000, 5, 3) as both:
             once = command_cost("update", f"--through={on(1)}", **both[1])
-            old, new = (command_cost("update", f"--through={on(2)}", **environment) for environment in both)
+            nights = [[command_cost("update", f"--through={on(day)}", **own) for own in both] for day in (2, 3, 4)]
+        old, new = map(Cost._make, np.mean(nights, axis=0))
         expect(backend == "SQLite" or old.seconds >= 1.5 * new.seconds, "the night 1.5 times as fast as 0.1.0")
         rows.append({"Database": backend, **_beside(old, new), "Once after the upgrade, s": f"{once.seconds:.1f}"})
-    show("`stepcue update` for 100,000 participants, on their third night", rows)
+    show("`stepcue update` for 100,000 participants, the mean of nights 3 to 5", rows)
 
 
 def migration() -> None:
