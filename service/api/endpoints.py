@@ -51,7 +51,7 @@ class Endpoint:
 class Shortcut:
     """Hands the frequent routes straight to their endpoints, and every other request to Flask.
 
-    A decision needs none of Flask's contexts, sessions and general URL matching. Going round them gives about 1.5 times
+    A decision needs none of Flask's contexts, sessions and general URL matching. Going round them gives about 1.3 times
     the decisions a second (the benchmark `service.shortcuts`).
     """
 

@@ -98,7 +98,7 @@ class Database(ABC):
     def insert_many(self, connection: Connection, table: Table, rows: Sequence[Sequence[Any]]) -> None:
         """Insert rows that have a value for each column, in order, by the driver's quickest way.
 
-        That is over 3 times as fast as SQLAlchemy's on PostgreSQL, and 1.9 on SQLite (`service.shortcuts`).
+        That is over 3 times as fast as SQLAlchemy's on PostgreSQL, and twice on SQLite (`service.shortcuts`).
         """
 
     @abstractmethod

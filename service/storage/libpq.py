@@ -91,7 +91,7 @@ class Cursor(psycopg.Cursor[Any]):
     """Also runs a prepared statement in one call to libpq.
 
     `execute` polls for its answer in Python, and gives up the interpreter to other threads several times on the way.
-    This gives about 1.4 times the decisions a second (the benchmark `service.shortcuts`).
+    This gives 1.1 to 1.3 times the decisions a second (the benchmark `service.shortcuts`).
     """
 
     def __init__(self, connection: WatchedConnection) -> None:

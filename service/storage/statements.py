@@ -1,6 +1,6 @@
 """Statements that a request runs. They are written in SQLAlchemy Core, compiled once, and then sent by the driver.
 
-Against running a request's read through SQLAlchemy, that gives 1.3 to 1.9 times the decisions a second (the benchmark
+Against running a request's read through SQLAlchemy, that gives 1.1 to 1.4 times the decisions a second (the benchmark
 `service.shortcuts`).
 """
 
