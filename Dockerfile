@@ -1,4 +1,4 @@
-FROM python:3.13-slim
+FROM python:3.15-slim
 
 # The kernels are compiled for a generic processor, so that they serve on whichever machine runs the image.
 ENV PATH=/opt/stepcue/bin:$PATH \

@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PEERS := bayesianbandits goodpoints nsquared
+PEERS := bayesianbandits goodpoints hyperopt tqdm
 
 .PHONY: run test lint bench
 
@@ -29,9 +29,9 @@ bench: .venv-bench/.ready
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[$*]"
 	touch $@
 
-# The peers go in first, since one of them asks for an old SQLAlchemy that it does not use here.
+# nsquared asks for solvers that do not build on this Python. Of all that it asks for, it uses only hyperopt and tqdm here.
 .venv-bench/.ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv-bench
-	.venv-bench/bin/pip install --quiet $(PEERS)
-	.venv-bench/bin/pip install --quiet --no-warn-conflicts --constraint constraints.txt --editable ".[test]"
+	.venv-bench/bin/pip install --quiet --constraint constraints.txt --editable ".[test]" $(PEERS)
+	.venv-bench/bin/pip install --quiet --no-deps nsquared
 	touch $@

@@ -28,7 +28,7 @@ class World:
     effect: np.ndarray
 
     @classmethod
-    def of(cls, trial: pd.DataFrame, shared: dict[str, float], own: dict[str, float]) -> "World":
+    def of(cls, trial: pd.DataFrame, shared: dict[str, float], own: dict[str, float]) -> World:
         """Take a trial's contexts, and its log outcomes as baselines. Effect coefficients are `shared`, plus or minus
         `own`, each with a coin's toss for each participant."""
         points = trial[trial["available"] == 1].reset_index(drop=True)

@@ -1,40 +1,44 @@
 """Analyses of a trial table. Each is imported when first used, since some stand on slow imports."""
 
-from importlib import import_module
-from typing import Any
+lazy from offline.checking.summary import check
+lazy from offline.counterfactual import counterfactuals, counterfactuals_from_matrices, latent_factor_trial
+lazy from offline.inference.effect import effect
+lazy from offline.inference.evaluation import evaluate
+lazy from offline.inference.personalization import personalization
+lazy from offline.protocol.explanation import explain
+lazy from offline.rehearsal.playing import rehearse
+lazy from offline.replay.simulation import simulate
+lazy from offline.reward.draft import draft_study
+lazy from offline.reward.fitting import fit
+lazy from offline.sizing import power
+lazy from offline.tables.heartsteps import import_heartsteps
+lazy from offline.tables.sample import sample_trial
+lazy from offline.tables.trial import as_trial, read_trial, write_trial
+lazy from offline.thinning import mmd, thin
+lazy from offline.tuning.comparison import compare
+lazy from offline.tuning.cross_validation import tune
 
-_HOMES = {
-    "read_trial": "tables.trial",
-    "as_trial": "tables.trial",
-    "write_trial": "tables.trial",
-    "import_heartsteps": "tables.heartsteps",
-    "sample_trial": "tables.sample",
-    "explain": "protocol.explanation",
-    "rehearse": "rehearsal.playing",
-    "fit": "reward.fitting",
-    "draft_study": "reward.draft",
-    "power": "sizing",
-    "simulate": "replay.simulation",
-    "tune": "tuning.cross_validation",
-    "compare": "tuning.comparison",
-    "check": "checking.summary",
-    "effect": "inference.effect",
-    "evaluate": "inference.evaluation",
-    "personalization": "inference.personalization",
-    "counterfactuals": "counterfactual",
-    "counterfactuals_from_matrices": "counterfactual",
-    "latent_factor_trial": "counterfactual",
-    "thin": "thinning",
-    "mmd": "thinning",
-}
-__all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'offline' has no attribute {name!r}")
-    return getattr(import_module(f"offline.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__all__ = [
+    "as_trial",
+    "check",
+    "compare",
+    "counterfactuals",
+    "counterfactuals_from_matrices",
+    "draft_study",
+    "effect",
+    "evaluate",
+    "explain",
+    "fit",
+    "import_heartsteps",
+    "latent_factor_trial",
+    "mmd",
+    "personalization",
+    "power",
+    "read_trial",
+    "rehearse",
+    "sample_trial",
+    "simulate",
+    "thin",
+    "tune",
+    "write_trial",
+]

@@ -7,14 +7,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast, overload
+from typing import Any, cast, overload
 
 import numba
 import platformdirs
 from numba.core.caching import FunctionCache
 from numba.extending import register_jitable
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Full fastmath would assume that there are no NaNs, and NaN is how a missing value is written.
 OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
@@ -26,7 +24,7 @@ class _Cache(FunctionCache):  # type: ignore[misc]
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
             return super().load_overload(signature, context)
-        except (EOFError, pickle.UnpicklingError):
+        except EOFError, pickle.UnpicklingError:
             self.flush()
             return None
 
@@ -41,10 +39,10 @@ def _cache_folder(package: Path) -> str:
 
 
 @overload
-def compiled(function: Function, /) -> Function: ...
+def compiled[Function: Callable[..., Any]](function: Function, /) -> Function: ...
 @overload
-def compiled(**options: Any) -> Callable[[Function], Function]: ...
-def compiled(function: Function | None = None, /, **options: Any) -> Any:
+def compiled[Function: Callable[..., Any]](**options: Any) -> Callable[[Function], Function]: ...
+def compiled[Function: Callable[..., Any]](function: Function | None = None, /, **options: Any) -> Any:
     """Compile on first call and keep the result on disk. It releases the GIL, so threads can share out the work.
 
     It may call compiled functions of its own package and of `policy`. Keywords replace those of `OPTIONS`.
@@ -59,7 +57,7 @@ def compiled(function: Function | None = None, /, **options: Any) -> Any:
     return dispatcher
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile into each caller. The function must not allocate arrays, which spares it all reference counting.
 
     Called from Python, it runs as plain Python.

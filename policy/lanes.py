@@ -94,7 +94,7 @@ type_callable(where)(lambda context: lambda c, a, b: None if _vector in (c, a, b
 
 def _select(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     kinds = (types.boolean, signature.return_type, signature.return_type)
-    return builder.select(*map(partial(context.cast, builder), values, signature.args, kinds))
+    return builder.select(*map(partial(context.cast, builder), values, signature.args, kinds, strict=True))
 
 
 for _kinds in product((types.Number, types.Boolean), repeat=3):

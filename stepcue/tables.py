@@ -9,6 +9,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+lazy import pyarrow.parquet
+lazy import xlsxwriter
 
 from stepcue.errors import StepcueError
 from stepcue.files import replacing
@@ -67,16 +69,12 @@ def _write_delimited(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordB
 
 
 def _write_parquet(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
-    import pyarrow.parquet
-
     with pyarrow.parquet.ParquetWriter(path, schema) as writer:
         for batch in batches:
             writer.write_batch(batch)
 
 
 def _write_xlsx(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
-    import xlsxwriter
-
     options = {
         "constant_memory": True,
         "default_date_format": "yyyy-mm-dd",

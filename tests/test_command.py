@@ -13,6 +13,14 @@ def test_help_loads_nothing_heavy():
     assert not {"numpy", "pydantic", "flask"} & set(printed.split())
 
 
+def test_no_command_loads_a_slow_library_before_it_is_used():
+    script = "import sys, stepcue.command as c; [__import__(name) for name in c.MODULES.values()]; print(*sys.modules)"
+    printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    assert set(MODULES.values()) <= set(printed.split())
+    slow = {"alembic", "formulaic", "matplotlib", "statsmodels", "offline.sizing.simulated_result"}
+    assert not slow & set(printed.split())
+
+
 @pytest.mark.parametrize("name", MODULES)
 def test_every_command_but_serve_can_print_json(name, cli):
     subcommands = getattr(main.get_command(None, name), "commands", None)

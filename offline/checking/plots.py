@@ -1,18 +1,14 @@
 """Availability over time, sends against their probabilities, and balance."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from scipy.special import ndtri
 
 from offline.inference.design.sends import ALL, ANY
 from offline.inference.plots import intervals
+from offline.results.content import Plots
 from offline.results.plots import plot
-
-Plots = Iterator[tuple[str, Figure]]
 
 MOST_INPUTS = 30
 Z = float(ndtri(0.975))

@@ -26,6 +26,7 @@ from offline.tables.description import Description, describe
 from policy import Study
 from stepcue.output import counted
 from stepcue.progress import progress
+lazy from offline.checking import plots  # Matplotlib takes half a second to import
 
 UNBALANCED = 0.01  # after Holm's adjustment; stricter than usual, since a finding casts doubt on the whole trial
 
@@ -39,7 +40,7 @@ def check(
     *,
     participants: Iterable[object] | None = None,
     component: str | None = None,
-) -> "Check":
+) -> Check:
     """Describe a trial, and test what the analyses assume about it. No failed test is an error here.
 
     Parameters
@@ -252,8 +253,6 @@ class Check(Result):
 
 
 def _plots() -> Any:
-    from offline.checking import plots  # Matplotlib takes half a second to import
-
     return plots
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
@@ -11,11 +11,10 @@ from offline.results.provenance import Call
 from stepcue.options import NEW_FILE, NamedFile
 from stepcue.output import echo_json
 
-Command = TypeVar("Command", bound=Callable[..., Any])
 _FOLDER = "stepcue.save"
 
 
-def report_option(command: Command) -> Command:
+def report_option[Command: Callable[..., Any]](command: Command) -> Command:
     """Add `--report`, which the command passes on to `present`, and `--save`, which `present` finds by itself."""
     save = click.option(
         "--save",

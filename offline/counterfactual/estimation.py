@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -18,7 +17,6 @@ from stepcue.errors import StepcueError
 from stepcue.progress import progress
 
 CHOICES = ("auto", *ESTIMATORS)
-Answer = TypeVar("Answer")
 
 
 @dataclass(frozen=True)
@@ -82,7 +80,7 @@ def compare(logged: Logged, choice: str, seed: int) -> Comparison:
     return Comparison(logged, holdout, tuned, eligible)
 
 
-def _for_each_action(work: Callable[[int], Answer]) -> list[Answer]:
+def _for_each_action[Answer](work: Callable[[int], Answer]) -> list[Answer]:
     """A thread for each action, each with one BLAS thread: most of the products are too small to share out."""
     with threadpool_limits(1), ThreadPoolExecutor(2) as pool:
         return list(pool.map(work, (0, 1)))

@@ -9,6 +9,7 @@ from offline.counterfactual.distances import nearest
 from offline.counterfactual.logged import Logged
 from offline.counterfactual.panel import Floats
 from stepcue.errors import StepcueError
+lazy from offline.thinning import thin
 
 MAX_TRAJECTORIES = 30
 MIN_NEIGHBOURS = 16
@@ -32,8 +33,6 @@ def thinned_neighbourhood(
     logged: Logged, action: int, estimate: Floats, row: int, size: int, seed: int
 ) -> Neighbourhood:
     """Thin the `size`² participants nearest to `row`, since kernel thinning keeps the quality of n points in √n."""
-    from offline.thinning import thin
-
     panel = logged.panel(action)
     candidates = nearest(panel, np.array([row]), max(size**2, MIN_NEIGHBOURS))
     shared = candidates.overlap[0] > 0

@@ -38,13 +38,13 @@ class Panel:
         return int(np.count_nonzero(self.observed))
 
     @cached_property
-    def transposed(self) -> "Panel":
+    def transposed(self) -> Panel:
         return Panel(np.ascontiguousarray(self.values.T), np.ascontiguousarray(self.weights.T))
 
-    def without(self, cells: Mask) -> "Panel":
+    def without(self, cells: Mask) -> Panel:
         return Panel(np.where(cells, 0.0, self.values), np.where(cells, 0.0, self.weights))
 
-    def less(self, offset: Floats | float) -> "Panel":
+    def less(self, offset: Floats | float) -> Panel:
         return Panel((self.values - offset) * self.observed, self.weights)
 
     def mean_of_others(self, rows: Indices) -> Floats:
@@ -75,7 +75,7 @@ class Fit:
     variance: Floats
     uses_own_cell: bool = False
 
-    def plus(self, offset: Floats | float) -> "Fit":
+    def plus(self, offset: Floats | float) -> Fit:
         return replace(self, estimate=self.estimate + offset)
 
     def left_out(self, panel: Panel) -> Floats:

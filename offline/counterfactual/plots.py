@@ -1,7 +1,5 @@
 """The figures of the counterfactuals report, each after its caption."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -13,6 +11,7 @@ from offline.counterfactual.logged import ACTIONS
 from offline.counterfactual.neighbourhood import Neighbourhood
 from offline.counterfactual.panel import Floats, Indices
 from offline.counterfactual.tuning import BASELINES, METHODS
+from offline.results.content import Plots
 from offline.results.labels import outcome_label, scale_label
 from offline.results.plots import COLOURS, plot
 from policy import Study
@@ -23,7 +22,7 @@ MAX_SHOWN = 400
 ACTION_WORDS = dict(zip(ACTIONS, ("nothing sent", "sent"), strict=True))
 
 
-def average_plots(cells: CellEstimates, study: Study | None, sent: str) -> Iterator[tuple[str, Figure]]:
+def average_plots(cells: CellEstimates, study: Study | None, sent: str) -> Plots:
     table = cells.participants.dropna().sort_values("estimate")
     if table.empty:
         return
@@ -98,7 +97,7 @@ def trajectories(
     )
 
 
-def tuning_plots(cells: CellEstimates) -> Iterator[tuple[str, Figure]]:
+def tuning_plots(cells: CellEstimates) -> Plots:
     """One line for each method and action. Where a method has several parameters, the others are at their best."""
     tuned = [under.tuned for under in cells.estimates.actions]
     alike = [name for name in tuned[0] if METHODS[name].after_context == METHODS[cells.method].after_context]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -13,15 +13,13 @@ from offline.counterfactual.neighbourhood import Neighbourhood, check_focus, thi
 from offline.counterfactual.tuning import BASELINES, METHODS, in_words
 from offline.inference.premises import Premises
 from offline.results import Result, Section, Table
+from offline.results.content import Plots
 from offline.results.labels import a_send, scale_label, sends
 from offline.results.numbers import interval, signed
 from offline.results.provenance import Call
 from policy import Study
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-Plots = Iterator[tuple[str, "Figure"]]
+lazy from offline.counterfactual.plots import average_plots, heat_map, timeline, trajectories, tuning_plots
+lazy from offline.inference.plots import intervals
 
 
 @dataclass(frozen=True)
@@ -214,29 +212,21 @@ class Counterfactuals(CellEstimates, Result):
         return pd.DataFrame(asdict(self.estimates.gains).values(), against)
 
     def _gain_plots(self) -> Plots:
-        from offline.inference.plots import intervals
-
         yield (
             "Effects are individual only if both 95% intervals lie wholly to the right of the line.",
             intervals(self._gains(), "Gain on held-out outcomes", "Against"),
         )
 
     def _average_plots(self) -> Plots:
-        from offline.counterfactual.plots import average_plots
-
         return average_plots(self, self.subject.study, self._sent)
 
     def _time_plots(self) -> Plots:
-        from offline.counterfactual.plots import heat_map, timeline, trajectories
-
         yield heat_map(self, self.subject.study, noise=not self.supports_individual_effects)
         yield timeline(self, self.subject.study, self.focus_id)
         for action, near in self.neighbourhoods.items():
             yield trajectories(self, self.subject.study, near, str(self.focus_id), action)
 
     def _tuning_plots(self) -> Plots:
-        from offline.counterfactual.plots import tuning_plots
-
         return tuning_plots(self)
 
     def _settings(self, action: int) -> dict[str, Any]:

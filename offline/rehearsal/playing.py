@@ -31,7 +31,7 @@ PHONES_AT_ONCE = 4
 _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 
 
-def rehearse(trial: pd.DataFrame, url: str, *, token: str | None = None, start_date: date = START_DATE) -> "Rehearsal":
+def rehearse(trial: pd.DataFrame, url: str, *, token: str | None = None, start_date: date = START_DATE) -> Rehearsal:
     """Enrol a table's participants with a server started by ``stepcue serve --rehearsal``, and play out their days.
 
     Each phone asks for the day's decisions in order. Then the outcomes are uploaded and the nightly update is run. The

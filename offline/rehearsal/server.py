@@ -45,7 +45,7 @@ class Server:
         try:
             served = self.send("GET", "/v1/study").json()
             rehearsal, study = served["rehearsal"], study_from_keys(served["study"], "the server's study")
-        except (JSONDecodeError, KeyError, TypeError):
+        except JSONDecodeError, KeyError, TypeError:
             raise StepcueError(f"{self.client.base_url} is not a Stepcue server of this version") from None
         if not rehearsal:
             raise StepcueError(

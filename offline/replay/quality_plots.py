@@ -1,6 +1,6 @@
 """One policy in detail: the 19 quality metrics of Table 5.1 of Xia (2018)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ from scipy.ndimage import gaussian_filter1d
 
 from offline.replay.decisions import running_total, sample_decisions
 from offline.replay.runs import Run
+from offline.results.content import Plots
 from offline.results.labels import a_send, scale_label
 from offline.results.plots import COLOURS, plot
 from policy import Study
@@ -19,13 +20,13 @@ POINTS_DRAWN = 500
 MAX_PERIODS = 6
 
 
-def quality_figures(runs: Sequence[Run]) -> Iterator[tuple[str, Figure]]:
+def quality_figures(runs: Sequence[Run]) -> Plots:
     world = runs[0].users.world
     for number, (caption, figure) in enumerate(_metrics(sample_decisions(runs), world.study, *world.limits), start=1):
         yield f"Quality metric {number}. {caption}", figure
 
 
-def _metrics(points: pd.DataFrame, study: Study, low: float, high: float) -> Iterator[tuple[str, Figure]]:
+def _metrics(points: pd.DataFrame, study: Study, low: float, high: float) -> Plots:
     points = points.reset_index(drop=True)
     unit = f"in {scale_label(study)}"
     day, user = points["day"], points["user"]

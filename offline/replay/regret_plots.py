@@ -11,6 +11,7 @@ from offline.replay.decisions import running_total, sample_decisions
 from offline.replay.differences import Difference
 from offline.replay.runs import Run, average, summarize
 from offline.replay.wording import regret_label
+from offline.results.content import Plots
 from offline.results.labels import scale_label
 from offline.results.plots import COLOURS, plot
 from policy import Study
@@ -18,7 +19,7 @@ from policy import Study
 Policies = Mapping[str, Sequence[Run]]
 
 
-def leading_figures(policies: Policies) -> Iterator[tuple[str, Figure]]:
+def leading_figures(policies: Policies) -> Plots:
     """What each policy loses and sends as the trial goes on."""
     study, size = _study(policies), _height(policies)
     regret, regret_axes = plot("day", f"regret so far, in {scale_label(study)}", height=size)
@@ -35,7 +36,7 @@ def leading_figures(policies: Policies) -> Iterator[tuple[str, Figure]]:
     yield "How much is sent to a user who is still in the trial.", sent
 
 
-def spread_figures(policies: Policies) -> Iterator[tuple[str, Figure]]:
+def spread_figures(policies: Policies) -> Plots:
     study, size = _study(policies), _height(policies)
     figure, axes = plot(f"mean {regret_label(study)}", "its SD across users", height=size)
     for name, runs, (colour, _, marker) in _styled(policies):

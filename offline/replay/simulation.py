@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
@@ -16,13 +16,12 @@ from offline.replay.stress import Stress, stress_test
 from offline.replay.truth import Shape
 from offline.replay.variants import Variant, fixed_baseline, with_pooling_switched
 from offline.results import Result, Section, recorded
+from offline.results.content import Plots
 from offline.results.labels import scale_label
 from offline.results.numbers import number, signed
 from offline.tables.trial import select_participants
 from policy import Component, Study
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from offline.replay import quality_plots, regret_plots
 
 AS_WRITTEN = "the study as written"
 
@@ -134,9 +133,7 @@ class Simulation(Result):
             folded=True,
         )
 
-    def _plots(self, which: str) -> Iterator[tuple[str, "Figure"]]:
-        from offline.replay import quality_plots, regret_plots
-
+    def _plots(self, which: str) -> Plots:
         if which == "quality":
             return quality_plots.quality_figures([self.runs[self._own]])
         draw = regret_plots.leading_figures if which == "leading" else regret_plots.spread_figures

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -16,13 +16,12 @@ from offline.replay.scenario import Scenario
 from offline.replay.truth import Truth
 from offline.replay.variants import fixed_baseline
 from offline.results import Result, Section, Table
+from offline.results.content import Plots
 from offline.results.labels import scale_label
 from offline.results.numbers import joined, number, signed
 from policy import Component, Study
 from stepcue.errors import StepcueError
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from offline.replay.regret_plots import paired_bars
 
 HEARTSTEPS_NOISE_VARIANCE = 7.35
 
@@ -131,9 +130,7 @@ class Stress(Result):
             [Table(f"In {scale_label(self.study)}", worlds, {name: name.capitalize() for name in worlds})],
         )
 
-    def _plots(self) -> Iterator[tuple[str, "Figure"]]:
-        from offline.replay.regret_plots import paired_bars
-
+    def _plots(self) -> Plots:
         outcomes = self.worlds.values()
         regrets = {
             self.subject: [outcome.regret for outcome in outcomes],

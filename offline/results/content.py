@@ -3,14 +3,14 @@
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
+lazy from matplotlib.figure import Figure
 
 from offline.results.numbers import Format, cell, p_value
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+type Plots = Iterable[tuple[str, Figure]]  # each with its caption
 
 HEADERS = {"estimate": "Estimate", "se": "Standard error", "low": "95% low", "high": "95% high"}
 
@@ -27,7 +27,7 @@ class Table:
     headers: Mapping[str, str] = field(default_factory=dict)
     formats: Mapping[str, Format] = field(default_factory=dict)
 
-    def shown(self, rows: int) -> list["Column"]:
+    def shown(self, rows: int) -> list[Column]:
         """The first `rows` rows as text."""
         columns = []
         for name, values in self.frame.head(rows).items():
@@ -56,7 +56,7 @@ class Section:
     heading: str
     text: str = ""
     tables: Sequence[Table] = ()
-    plots: Callable[[], Iterable[tuple[str, "Figure"]]] = tuple
+    plots: Callable[[], Plots] = tuple
     folded: bool = False
 
 

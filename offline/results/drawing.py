@@ -3,10 +3,10 @@
 import copy
 import io
 import math
-import os
 import textwrap
 import warnings
 from collections.abc import Sequence
+from itertools import takewhile
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -70,7 +70,8 @@ def shortened(names: Sequence[str], letters: int) -> list[str]:
         stop = at + letters - 2
         return name if len(name) <= letters else f"{'…' * (at > 0)}{name[at:stop]}{'…' * (stop < len(name))}"
 
-    alike = len(os.path.commonprefix([name for name in names if len(name) > letters]))  # noqa: RUF071
+    places = zip(*(name for name in names if len(name) > letters), strict=False)
+    alike = sum(1 for _ in takewhile(lambda place: len(set(place)) == 1, places))
     cuts = [(ends, head) for head in sorted(range(letters), key=lambda head: abs(head - letters // 2))]
     cuts += [(middle, start) for start in range(max(alike - 1, 0), max(map(len, names)))]
     for cut, where in cuts:

@@ -4,12 +4,13 @@ import datetime
 import functools
 import hashlib
 import inspect
+from annotationlib import Format
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,8 +18,6 @@ import pandas as pd
 from offline.tables.description import describe
 from policy import Study
 
-Arguments = ParamSpec("Arguments")
-Returned = TypeVar("Returned")
 _taken: ContextVar[list[str | Study]] = ContextVar("taken")
 
 
@@ -56,9 +55,9 @@ def note(*sentences: str, study: Study | None = None) -> None:
     _taken.get([]).extend([*sentences, study] if study else sentences)
 
 
-def recorded(analysis: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
+def recorded[**Arguments, Returned](analysis: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
     """Have an analysis leave on its result how it was called."""
-    signature = inspect.signature(analysis)
+    signature = inspect.signature(analysis, annotation_format=Format.FORWARDREF)
 
     @functools.wraps(analysis)
     def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Returned:

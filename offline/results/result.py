@@ -3,16 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
+lazy from matplotlib.figure import Figure
 
 from offline.results.content import Report, Section
 from offline.results.provenance import Call
 from offline.results.text import as_text
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from offline.results.page import write_page  # Matplotlib takes half a second to import
+lazy from offline.results.saving import save
 
 
 class Result(ABC):
@@ -60,7 +60,7 @@ class Result(ABC):
         """Every table, by caption."""
         return {table.caption: table.frame for section in self.sections() for table in section.tables}
 
-    def figures(self) -> Iterator[tuple[str, "Figure"]]:
+    def figures(self) -> Iterator[tuple[str, Figure]]:
         """Every plot, after its caption."""
         for section in self.sections():
             yield from section.plots()
@@ -72,14 +72,10 @@ class Result(ABC):
 
     def report(self, path: str | Path) -> None:
         """Write one self-contained HTML page."""
-        from offline.results.page import write_page  # Matplotlib takes half a second to import
-
         write_page(self._content(), path)
 
     def save(self, folder: str | Path) -> None:
         """Write every table as CSV, every plot as SVG and PDF, and `methods.txt` with the captions."""
-        from offline.results.saving import save
-
         save(self._content(), folder)
 
     def __str__(self) -> str:

@@ -1,23 +1,20 @@
 """The sections of a fit's report, and its paragraph of methods."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from offline.inference.effect.units import Units
 from offline.results import Section, Table
+from offline.results.content import Plots
 from offline.results.labels import a_send, outcome_label, scale_label, sends
 from offline.results.numbers import joined, number, percent, signed, signed_percent
 from offline.reward.contexts import baseline_contrasts
 from offline.reward.model import SIGNIFICANCE
 from policy import Study
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-    from offline.reward.result import Fit
+lazy from offline.inference.plots import intervals
+lazy from offline.reward.result import Fit
 
 _STATISTICS = {
     "rows": "Decision points",
@@ -40,7 +37,7 @@ def units_of(study: Study) -> Units:
     return Units(lambda change: 100 * change, signed, header, f"{chance} (in percentage points)")
 
 
-def sections(fit: "Fit") -> Iterator[Section]:
+def sections(fit: Fit) -> Iterator[Section]:
     study, units = fit.study, units_of(fit.study)
     effects = units.table(
         f"The effect of {a_send(study)} on {units.outcome}", fit.contexts, {"where": "Where", "estimate": "Change"}
@@ -65,7 +62,7 @@ def sections(fit: "Fit") -> Iterator[Section]:
     yield _coefficients(fit)
 
 
-def methods(fit: "Fit") -> str:
+def methods(fit: Fit) -> str:
     study, statistics = fit.study, fit.statistics
     baseline, effect = (
         [study.label(term) for term in terms if term != "intercept"]
@@ -96,7 +93,7 @@ def methods(fit: "Fit") -> str:
     return " ".join(sentences)
 
 
-def _differences(fit: "Fit") -> Iterator[Section]:
+def _differences(fit: Fit) -> Iterator[Section]:
     spread = fit.estimates.heterogeneity
     if not np.isnan(spread.sd):
         caption = f"How much participants' own effects on {scale_label(fit.study)} differ"
@@ -107,7 +104,7 @@ def _differences(fit: "Fit") -> Iterator[Section]:
         )
 
 
-def _fatigue(fit: "Fit") -> Iterator[Section]:
+def _fatigue(fit: Fit) -> Iterator[Section]:
     if len(fit.fatigue):
         caption = f"The change in {scale_label(fit.study)} for each recent send"
         yield Section(
@@ -118,7 +115,7 @@ def _fatigue(fit: "Fit") -> Iterator[Section]:
         )
 
 
-def _coefficients(fit: "Fit") -> Section:
+def _coefficients(fit: Fit) -> Section:
     parts = {f"Effect of {option}": table for option, table in fit.options.items()}
     parts = (parts or {"Effect": fit.effect.join(fit.heterogeneity)}) | {"Baseline": fit.baseline}
     headers = {"term": "Term", "sd": "SD between participants"}
@@ -133,10 +130,8 @@ def _coefficients(fit: "Fit") -> Section:
     return Section("Coefficients", text, tables, folded=True)
 
 
-def _plot(caption: str, table: pd.DataFrame, study: Study, ratios: bool = False) -> Iterator[tuple[str, "Figure"]]:
+def _plot(caption: str, table: pd.DataFrame, study: Study, ratios: bool = False) -> Plots:
     """With `ratios`, a log outcome is drawn as multiples on a log axis, where one large change hides no others."""
-    from offline.inference.plots import intervals
-
     units = units_of(study)
     if ratios and study.outcome.transform == "log":
         multiples = np.exp(table[["estimate", "low", "high"]].clip(-20, 20))

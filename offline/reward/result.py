@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from statsmodels.regression.linear_model import OLS, WLS
 
 from offline.inference.design import missing_outcomes, send_rates
 from offline.results import Result, Section
@@ -92,8 +93,6 @@ class Fit(Result):
 
     def diagnostics(self) -> str:
         """The full summary of statsmodels, with likelihood, information criteria and tests of the residuals."""
-        from statsmodels.regression.linear_model import OLS, WLS
-
         regression = self.regression
         names = [" ".join(filter(None, term)) for term in regression.terms]
         design = pd.DataFrame(regression.design(slice(None)), columns=names).iloc[:, regression.fitted.kept]

@@ -1,21 +1,20 @@
 """The result of sizing a trial by formula."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from offline.results import Result, Section, Table
+from offline.results.content import Plots
 from offline.results.numbers import number, percent, signed
 from offline.sizing import shared
 from offline.sizing.formula import Design
 from stepcue.output import counted
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from offline.sizing.plots import power_curve, trade
 
 PROBABILITIES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 FEW = 10  # participants, below which the formula is rough
@@ -158,16 +157,12 @@ class FormulaPower(Result):
     def _gain_label(self) -> str:
         return f"Gain at an available point ({'in the rate' if self.design.rate else 'SDs'})"
 
-    def _curve(self) -> Iterator[tuple[str, "Figure"]]:
-        from offline.sizing.plots import power_curve
-
+    def _curve(self) -> Plots:
         marked = pd.DataFrame({"participants": [self.participants], "power": self.power})
         figure = power_curve(shared.curve(self.design.power, self.participants, fine=True), marked, self.wanted)
         yield f"The point is this trial, and the grey line a power of {percent(self.wanted)}.", figure
 
-    def _trade(self) -> Iterator[tuple[str, "Figure"]]:
-        from offline.sizing.plots import trade
-
+    def _trade(self) -> Plots:
         table = self.trade.set_axis(self.trade["probability"].map("{:g}".format))
         yield "Each point is a probability of sending. Up and to the left is better.", trade(table, self._gain_label)
 

@@ -1,7 +1,7 @@
 """`power`: which of participants, power and effect is sought, and by which method."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,10 @@ from offline.sizing.formula import Design
 from offline.sizing.formula_result import FormulaPower
 from policy import Study
 from stepcue.errors import StepcueError
+lazy from offline.sizing.simulated_result import SimulatedPower
+lazy from offline.sizing.simulation import by_simulation  # the formula should not wait for the replay's imports
 
-if TYPE_CHECKING:
-    from offline.sizing.simulated_result import SimulatedPower
+type Power = FormulaPower | SimulatedPower  # unlike an annotation, an alias keeps the import lazy when it is inspected
 
 USUAL_POWER = 0.8
 USUAL_EFFECT = 0.1  # where the search for the smallest one starts
@@ -66,7 +67,7 @@ def power(
     trials: int = 1000,
     trade: bool = False,
     seed: int = 0,
-) -> "FormulaPower | SimulatedPower":
+) -> Power:
     """Size a trial: by formula or, given a study, by simulating whole trials under its sampler.
 
     Parameters
@@ -115,8 +116,6 @@ def power(
         raise StepcueError("give --effect for a continuous outcome, or --rate and --ratio for a binary one; not both")
     if study is None:
         return _by_formula(given, sought, wanted)
-    from offline.sizing.simulation import by_simulation  # the formula should not wait for the replay's imports
-
     return by_simulation(given, sought, wanted)
 
 

@@ -4,11 +4,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
 from offline.results import Result, Section, Table
+from offline.results.content import Plots
 from offline.results.labels import a_send, scale_label
 from offline.results.numbers import joined, number, percent, signed
 from offline.sizing import shared, truth
@@ -17,9 +18,7 @@ from offline.sizing.testing import AVERAGE
 from offline.sizing.trials import Run, Trials
 from policy import Study, revise_study
 from stepcue.output import counted
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from offline.sizing.plots import power_curve, trade
 
 CLIPS = ((0.5, 0.5), (0.4, 0.6), (0.3, 0.7), (0.2, 0.8), (0.1, 0.9), (0.05, 0.95))
 TRADE_SHARE = 4  # other limits get one trial in so many
@@ -237,17 +236,13 @@ class SimulatedPower(Result):
     def _curve(self, fine: bool = False) -> pd.DataFrame:
         return shared.curve(partial(self.run.predicted, self.test, factor=self._anchor), self.participants, fine)
 
-    def _curve_plot(self) -> Iterator[tuple[str, "Figure"]]:
-        from offline.sizing.plots import power_curve
-
+    def _curve_plot(self) -> Plots:
         caption = (
             "The points were simulated, and have 95% intervals. The curve is scaled from the chosen size's trials."
         )
         yield caption, power_curve(self._curve(fine=True), self._simulated, self.wanted)
 
-    def _trade_plot(self) -> Iterator[tuple[str, "Figure"]]:
-        from offline.sizing.plots import trade
-
+    def _trade_plot(self) -> Plots:
         table = self.trade.set_axis([f"{row.least:g} to {row.most:g}" for row in self.trade.itertuples()])
         caption = "Each point is a pair of clip limits, and this study's is orange. Up and to the left is better."
         yield caption, trade(table, self._gain_label)

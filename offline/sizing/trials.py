@@ -28,7 +28,7 @@ class Played(NamedTuple):
     mean_outcome: Floats  # over all of a participant's points, available or not
     gain: Floats  # at an available point, against never sending
 
-    def first(self, count: int) -> "Played":
+    def first(self, count: int) -> Played:
         return Played(*(values[:, :count] for values in self))
 
 

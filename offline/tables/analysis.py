@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,14 +16,12 @@ from policy import Study
 from policy.features import transform_outcome
 from stepcue.errors import StepcueError
 
-GivenStudy = TypeVar("GivenStudy", bound=Study | None)
-
 TELLING_OUTCOMES = 20  # fewer say too little about what kind of outcome it is
 ODD_VARIANCE = 25  # times the study's noise variance, or that share of it
 ODD_SPAN = 500  # the study's range, over the span of the outcomes
 
 
-def analysis_rows(
+def analysis_rows[GivenStudy: Study | None](
     trial: pd.DataFrame,
     study: GivenStudy,
     *,

@@ -70,14 +70,14 @@ class Cells:
     _adopted: list[str] = field(default_factory=list)  # so that a column nobody asked for cannot sway the decimal mark
 
     @classmethod
-    def of(cls, frame: pd.DataFrame, source: str) -> "Cells":
+    def of(cls, frame: pd.DataFrame, source: str) -> Cells:
         if not isinstance(frame, pd.DataFrame):
             raise StepcueError(f"{source} is a {type(frame).__name__}; expected a DataFrame")
         known, bare = describe(frame), frame.reset_index(drop=True)
         bare.attrs = {}  # pandas copies them at every step
         return cls(bare, source, lambda row: f"row {frame.index[row]}", labels=known.labels, headers=known.headers)
 
-    def take(self, rows: NDArray[np.intp]) -> "Cells":
+    def take(self, rows: NDArray[np.intp]) -> Cells:
         """Some of the rows, which still know where they came from."""
         frame = self.frame.take(rows).reset_index(drop=True)
         part = replace(self, frame=frame, place=lambda row: self.place(rows[row]))

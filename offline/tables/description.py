@@ -32,7 +32,7 @@ class Description:
     categories: tuple[str, ...] = ()
     counted: tuple[str, ...] = ()
 
-    def noting(self, *notes: str) -> "Description":
+    def noting(self, *notes: str) -> Description:
         """With these notes too. A table is checked more than once, and a note is given only once."""
         return replace(self, notes=tuple(dict.fromkeys([*self.notes, *notes])))
 

@@ -15,12 +15,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+lazy import pyarrow.parquet
 
 from offline.tables.cells import UNCALCULATED, Cells, header_key
 from offline.tables.statistical import READERS
 from stepcue.errors import StepcueError
 from stepcue.files import read_text
 from stepcue.tables import FORMULA_START
+lazy from offline.tables.workbooks import cell_text, mark_uncalculated, read_sheets
 
 Rows = Sequence[Sequence[str | None]]
 
@@ -43,8 +45,6 @@ def read_cells(path: str | Path, expected: Collection[str] = ()) -> Cells:
 
 
 def _read_parquet(path: Path, keys: set[str]) -> Cells:
-    import pyarrow.parquet
-
     table = pyarrow.parquet.ParquetFile(path).read()
     frame = table.to_pandas(ignore_metadata=True, split_blocks=True, self_destruct=True, date_as_object=False)
     frame = frame.drop(columns=["__index_level_0__"], errors="ignore")
@@ -52,8 +52,6 @@ def _read_parquet(path: Path, keys: set[str]) -> Cells:
 
 
 def _read_xlsx(path: Path, keys: set[str]) -> Cells:
-    from offline.tables.workbooks import cell_text, mark_uncalculated, read_sheets
-
     sheets = read_sheets(path)
     tops = [[list(map(cell_text, row)) for row in rows[:HEADER_WITHIN]] for rows in sheets.values()]
     choice, first, names = _find_header(tops, keys, path)

@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy import pyreadstat
+lazy import rdata
 
 from offline.tables.cells import Cells, folded, header_key, spelled
 from stepcue.errors import StepcueError
@@ -20,8 +22,6 @@ _NO_VALUE = re.compile(r"missing|refused|unknown|n/?a|don.?t know|no (answer|dat
 
 def _read_with_readstat(function: str, path: Path, keys: set[str]) -> Cells:
     """The library leaves out what the file declares missing: Stata's and SAS's .a to .z, and SPSS's own codes."""
-    import pyreadstat
-
     with _understood(path):
         frame, about = getattr(pyreadstat, function)(path, dates_as_pandas_datetime=True)
     value_labels, notes = about.variable_value_labels, []
@@ -40,8 +40,6 @@ def _read_with_readstat(function: str, path: Path, keys: set[str]) -> Cells:
 
 def _read_r(path: Path, keys: set[str]) -> Cells:
     """Of the data frames in a workspace, the one with the most expected names."""
-    import rdata
-
     with _understood(path):
         parsed = rdata.parser.parse_file(path, extension=path.suffix.lower().replace(".rdata", ".rda"))
         # The library's own data frames drop their columns' attributes, and with them labels and dates.
@@ -135,7 +133,7 @@ def _understood(path: Path) -> Iterator[None]:
     with warnings.catch_warnings(action="ignore"):
         try:
             yield
-        except (StepcueError, MemoryError):
+        except StepcueError, MemoryError:
             raise
         except Exception as error:
             raise StepcueError(f"cannot read {path} as a {path.suffix} file: {error or type(error).__name__}") from None

@@ -51,7 +51,7 @@ def mark_uncalculated(path: Path, title: str, rows: Sheet) -> bool:
         try:
             book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
             sheet = archive.read(_member(archive, book, title))
-        except (KeyError, StopIteration, ElementTree.ParseError):
+        except KeyError, StopIteration, ElementTree.ParseError:
             raise StepcueError(f"cannot find the sheet {title} in {path}; save it again, or as CSV") from None
     if not _HAS_FORMULA.search(sheet):
         return False

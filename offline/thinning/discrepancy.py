@@ -95,7 +95,7 @@ def discrepancies(points: Floats, samples: Sequence[Floats], kernel: Kernel, exa
             whole = _mean_kernel(points, kernel)
         crosses = np.split(means, np.cumsum([len(sample) for sample in samples]))
         squares = [_mean_kernel(sample, kernel) - 2 * crosses[i].mean() + whole for i, sample in enumerate(samples)]
-    return [math.sqrt(max(square, 0)) for square in squares]
+    return [math.sqrt(max(float(square), 0)) for square in squares]
 
 
 def _mean_embedding(points: Floats, probes: Placed, kernel: Kernel) -> Floats:

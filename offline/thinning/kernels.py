@@ -56,7 +56,7 @@ class Placed:
     def __len__(self) -> int:
         return len(self.far)
 
-    def __getitem__(self, rows: Any) -> "Placed":
+    def __getitem__(self, rows: Any) -> Placed:
         return Placed(self.left[rows], self.right[rows], self.exact[rows], self.far[rows])
 
 
@@ -68,7 +68,7 @@ class Kernel:
     precision: type[np.floating[Any]]
 
     @classmethod
-    def for_points(cls, points: Floats, name: str, bandwidth: float | None) -> "Kernel":
+    def for_points(cls, points: Floats, name: str, bandwidth: float | None) -> Kernel:
         """Check a caller's choices, and fill in the median bandwidth."""
         if name not in PROFILES:
             raise StepcueError(f"kernel is {name!r}; expected one of {', '.join(PROFILES)}")

@@ -1,11 +1,9 @@
 """The points that thinning kept, among the rest."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
+from offline.results.content import Plots
 from offline.results.plots import plot
 from offline.thinning.points import Rows
 from offline.thinning.selection import standard_rows
@@ -13,7 +11,7 @@ from offline.thinning.selection import standard_rows
 MAX_SHOWN = 10_000
 
 
-def kept_points(points: pd.DataFrame, rows: Rows) -> Iterator[tuple[str, Figure]]:
+def kept_points(points: pd.DataFrame, rows: Rows) -> Plots:
     """For each method, the two columns that vary most; or the distribution function, where there is one column."""
     widest = points[points.std(ddof=0).nlargest(2).index].astype(float)
     crowd = widest.sample(min(len(widest), MAX_SHOWN), random_state=np.random.default_rng(0))

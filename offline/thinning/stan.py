@@ -25,5 +25,5 @@ def warm_up_rows(path: str | Path) -> int:
         return len(list(takewhile(_HAS_NUMBER.search, lines)))
     try:  # with adaptation switched off, nothing marks the end of the warm-up
         return math.ceil(int(settings.get("num_warmup") or settings["warmup"]) / int(settings.get("thin", 1)))
-    except (KeyError, ValueError, ZeroDivisionError):
+    except KeyError, ValueError, ZeroDivisionError:
         raise StepcueError(f"{path} was saved with its warm-up, and does not say how long that was") from None

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from offline.results import Result, Section, Table
+from offline.results.content import Plots
 from offline.results.numbers import number
 from offline.thinning.discrepancy import discrepancies, is_estimated
 from offline.thinning.draws import Draws, listed
@@ -16,9 +17,7 @@ from offline.thinning.kernels import Kernel
 from offline.thinning.points import Rows, as_points
 from offline.thinning.selection import choose, standard_rows
 from stepcue.output import counted
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from offline.thinning.plots import kept_points
 
 MAX_PAIRS = 5 * 10**9  # points × size; past this, even an estimate of the MMD takes minutes
 FOLDED_PAST = 20  # columns
@@ -108,9 +107,7 @@ class Thinning(Result):
             )
         return notes
 
-    def _plots(self) -> Iterator[tuple[str, "Figure"]]:
-        from offline.thinning.plots import kept_points
-
+    def _plots(self) -> Plots:
         return kept_points(self.draws.table[self.draws.compared], self.rows)
 
 

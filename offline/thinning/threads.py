@@ -4,13 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from threadpoolctl import ThreadpoolController
-
-Item = TypeVar("Item")
-Value = TypeVar("Value")
 
 _libraries = cache(ThreadpoolController)  # finding them takes milliseconds
 
@@ -20,7 +17,7 @@ def single_threaded_blas() -> AbstractContextManager[Any]:
     return cast(AbstractContextManager[Any], _libraries().limit(limits=1, user_api="blas"))
 
 
-def in_threads(function: Callable[[Item], Value], items: Sequence[Item]) -> Iterator[Value]:
+def in_threads[Item, Value](function: Callable[[Item], Value], items: Sequence[Item]) -> Iterator[Value]:
     """Like `map`, on as many threads as NUMBA_NUM_THREADS says: by default, one for each core."""
     if len(items) == 1:
         yield function(items[0])

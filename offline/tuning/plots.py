@@ -1,15 +1,14 @@
 """The sweep curves of Figures A.3 to A.14 of Xia (2018)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from matplotlib.figure import Figure
-
+from offline.results.content import Plots
 from offline.results.plots import plot
 from offline.tuning.changes import PARAMETERS
 from offline.tuning.search import Sweep
 
 
-def sweep_figures(sweeps: Sequence[Sweep], whose: str) -> Iterator[tuple[str, Figure]]:
+def sweep_figures(sweeps: Sequence[Sweep], whose: str) -> Plots:
     for name in dict.fromkeys(sweep.parameter for sweep in sweeps):
         own = [sweep for sweep in sweeps if sweep.parameter == name]
         for key, label in (("mean", "mean regret"), ("sd", "SD of regret across users")):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -12,15 +12,16 @@ from offline.replay.differences import Difference, difference
 from offline.replay.runs import Run, average
 from offline.replay.variants import Variant
 from offline.results import Result, Section, Table
+from offline.results.content import Plots
 from offline.results.numbers import number
 from offline.tuning.changes import PARAMETERS, edges
 from offline.tuning.experiment import FOLD_GLOSS, INTERVALS, Plan
 from offline.tuning.parameters import Parameters
 from offline.tuning.search import Sweep
 from policy import Study
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from offline.replay.quality_plots import quality_figures
+lazy from offline.replay.regret_plots import differences_figure, leading_figures, spread_figures
+lazy from offline.tuning.plots import sweep_figures
 
 SIDES = ("test", "train")
 
@@ -169,27 +170,19 @@ class Comparison(Result):
         headers = {name: name.replace("_", " ").capitalize().replace("sd", "SD") for name in frame}
         return Table("Tuned parameters and MUER by fold (Table B.1)", frame, headers)
 
-    def _leading_plots(self) -> Iterator[tuple[str, "Figure"]]:
-        from offline.replay.regret_plots import differences_figure, leading_figures
-
+    def _leading_plots(self) -> Plots:
         rivals = {self._words(name): self.differences[name] for name in self.rivals}
         yield differences_figure(rivals, "the study's own variant", self.study)
         shown = dict.fromkeys([self.own, self.rivals[0], self.recommended, list(self.entries)[-1]])
         yield from leading_figures({self._words(name): self._runs(name) for name in shown})
 
-    def _spread_plots(self) -> Iterator[tuple[str, "Figure"]]:
-        from offline.replay.regret_plots import spread_figures
-
+    def _spread_plots(self) -> Plots:
         return spread_figures({name: self._runs(name) for name in self.entries})
 
-    def _sweep_plots(self) -> Iterator[tuple[str, "Figure"]]:
-        from offline.tuning.plots import sweep_figures
-
+    def _sweep_plots(self) -> Plots:
         return sweep_figures(self.entries[self.own][0].sweeps, "without the first fold")
 
-    def _quality_plots(self) -> Iterator[tuple[str, "Figure"]]:
-        from offline.replay.quality_plots import quality_figures
-
+    def _quality_plots(self) -> Plots:
         return quality_figures(self._runs(self.own))
 
     def notes(self) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
@@ -12,14 +12,15 @@ from offline.replay import wording
 from offline.replay.differences import Difference, difference
 from offline.replay.runs import Run, average, summarize
 from offline.results import Result, Section, Table
+from offline.results.content import Plots
 from offline.results.numbers import number
 from offline.tuning.changes import PARAMETERS, changed_values, edges
 from offline.tuning.experiment import FOLD_GLOSS, INTERVALS, Plan, Tuned
 from offline.tuning.parameters import with_prior
 from policy import Study, write_study
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from offline.replay.quality_plots import quality_figures
+lazy from offline.replay.regret_plots import differences_figure, leading_figures, spread_figures
+lazy from offline.tuning.plots import sweep_figures
 
 _WORDS = {
     "tuned": "tuned settings and refitted prior means",
@@ -147,9 +148,7 @@ class Tuning(Result):
             "The range of each parameter, and the value found", frame, {name: name.capitalize() for name in frame}
         )
 
-    def _leading_plots(self) -> Iterator[tuple[str, "Figure"]]:
-        from offline.replay.regret_plots import differences_figure, leading_figures
-
+    def _leading_plots(self) -> Plots:
         others = {
             _WORDS[name]: difference(runs, self.runs["untuned"])
             for name, runs in self.runs.items()
@@ -158,15 +157,10 @@ class Tuning(Result):
         yield differences_figure(others, _WORDS["untuned"], self.given)
         yield from leading_figures({_WORDS[name]: runs for name, runs in self.runs.items()})
 
-    def _sweep_plots(self) -> Iterator[tuple[str, "Figure"]]:
-        from offline.tuning.plots import sweep_figures
-
+    def _sweep_plots(self) -> Plots:
         return sweep_figures(self.final.sweeps, "on all participants")
 
-    def _detailed_plots(self) -> Iterator[tuple[str, "Figure"]]:
-        from offline.replay.quality_plots import quality_figures
-        from offline.replay.regret_plots import spread_figures
-
+    def _detailed_plots(self) -> Plots:
         yield from spread_figures({_WORDS[name]: runs for name, runs in self.runs.items()})
         yield from quality_figures(self.runs["tuned"])
 

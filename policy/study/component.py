@@ -171,7 +171,7 @@ class Policy(Section):
         """The probability at which the schedule for a phone with no connection is randomized, after any warm-up."""
         return min(max(self.fallback_probability, self.clip[0]), self.clip[1])
 
-    def fixed_at(self, probabilities: tuple[float, ...]) -> "Policy":
+    def fixed_at(self, probabilities: tuple[float, ...]) -> Policy:
         """Plain randomization under the same cap. The probabilities may be 0, as they are in a control arm."""
         allocation = Allocation.model_construct(rule="fixed", probabilities=probabilities)
         return Policy(

@@ -52,7 +52,7 @@ class Study(Section):
         # Requests read this often, and pydantic's own way to a private attribute is twenty times slower.
         return self.__pydantic_private__["_focus"] or next(iter(self.components))  # type: ignore[index]
 
-    def focus(self, component: str | None) -> "Study":
+    def focus(self, component: str | None) -> Study:
         """The same study, seen from a component."""
         if component is None or component == self.component:
             return self
@@ -62,7 +62,7 @@ class Study(Section):
         study._focus = None if component == self.names[0] else component
         return study
 
-    def in_arm(self, arm: str | None) -> "Study":
+    def in_arm(self, arm: str | None) -> Study:
         """The study as an arm's participants have it. An arm's probability is spread evenly over the options."""
         if arm is not None and arm not in self.arms:
             raise StepcueError(f"the study has no arm {arm!r}; its arms are: {', '.join(self.arms) or 'none'}")
@@ -128,7 +128,7 @@ class Study(Section):
             return f"{label} is {feature.equals}"
         return f"{label} above {feature.above:g}" if feature and feature.above is not None else label
 
-    def unlabelled(self) -> "Study":
+    def unlabelled(self) -> Study:
         """The study without the words that only pages use. Studies that are equal so run the same trial."""
 
         def bare(section: Any) -> Any:

@@ -8,6 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from flask import Blueprint
+lazy from flask_openapi3.models.info import Info  # slow to import, and only needed here
+lazy from flask_openapi3.models.tag import Tag
+lazy from flask_openapi3.openapi import OpenAPI
 
 from service.api.access import current_trial
 from service.api.examples import Examples, today
@@ -55,10 +58,6 @@ def documentation(routes: Sequence[Route]) -> Blueprint:
 
 
 def _document(routes: Sequence[Route], trial: Trial, version: StudyVersion) -> dict[str, Any]:
-    from flask_openapi3.models.info import Info  # slow to import, and only needed here
-    from flask_openapi3.models.tag import Tag
-    from flask_openapi3.openapi import OpenAPI
-
     about = "Decides whether to send each trial participant a suggestion, and learns from the outcomes every night."
     api = OpenAPI(
         __name__,

@@ -32,7 +32,7 @@ class Route:
 
     method: str
     rule: str
-    view: Callable[["Call"], Reply | Response]
+    view: Callable[[Call], Reply | Response]
     access: Literal["open", "token", "own", "admin"]
     replies: dict[int, StudyModel | None]
     body: StudyModel | None = None
@@ -142,7 +142,7 @@ def _read_body(environ: WSGIEnvironment) -> bytes:
             body: bytes = environ["wsgi.input"].read(stated or MAX_BODY_BYTES + 1)  # it ends where the body does
         except TimeoutError:
             raise RequestTimeout("the body stopped coming") from None
-        except (OSError, ParseException):
+        except OSError, ParseException:
             raise Refusal("the body was cut short, or its chunks are malformed") from None
         if len(body) <= MAX_BODY_BYTES:
             return body

@@ -30,7 +30,7 @@ class Audit:
     differing: int = 0
     differences: list[Difference] = field(default_factory=list)
 
-    def add(self, other: "Audit") -> None:
+    def add(self, other: Audit) -> None:
         self.participants += other.participants
         self.decisions += other.decisions
         self.outcomes += other.outcomes

@@ -16,6 +16,9 @@ from service.trial.trial import open_trial
 from stepcue.errors import StepcueError
 from stepcue.options import NEW_FILE
 from stepcue.output import counted, echo_json, json_option
+lazy from service.monitoring.exports import export_changes, export_participants
+lazy from service.monitoring.report import read_report, write_report
+lazy from stepcue.tables import check_format
 
 PRINTED, LISTED = 5, 100  # participants for each check, in the text and in the JSON
 NAMES = [check.name for check in CHECKS]
@@ -34,8 +37,6 @@ def _page_name(ctx: click.Context, param: click.Parameter, path: Path | None) ->
 
 def _table_name(ctx: click.Context, param: click.Parameter, path: Path | None) -> Path | None:
     if path:
-        from stepcue.tables import check_format
-
         check_format(path)
     return path
 
@@ -70,9 +71,6 @@ def _write_files(
     connection: Connection, health: Health, report: Path | None, participants: Path | None, changes: Path | None
 ) -> list[str]:
     # Most runs write nothing, and would spend half their time importing these.
-    from service.monitoring.exports import export_changes, export_participants
-    from service.monitoring.report import read_report, write_report
-
     written = []
     if report:
         write_report(read_report(connection, health, in_full=True), report)

@@ -14,7 +14,7 @@ from scipy.special import bdtr, bdtrc
 from service.monitoring.counts import DAYS, LATER, MAX_NAMED_SLOTS, NO_STUDY_DAY, Layout, Weeks
 from stepcue.output import counted
 
-Counts = NDArray[np.int32]
+Counts = NDArray[np.signedinteger]
 GREEN, YELLOW, RED = range(3)
 UNLIKELY, VERY_UNLIKELY = 1.5e-3, 2e-5  # how rarely a phone that works may give such a count, for yellow and for red
 IMPLAUSIBLE = 1e-6  # the same for the randomization, whose chances are known exactly

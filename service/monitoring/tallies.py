@@ -53,7 +53,7 @@ class Tally:
     unshown: float = 0
     cancelled: float = 0
 
-    def __add__(self, other: "Tally") -> "Tally":
+    def __add__(self, other: Tally) -> Tally:
         return Tally(*(getattr(self, each.name) + getattr(other, each.name) for each in fields(self)))
 
     @property

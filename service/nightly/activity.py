@@ -70,9 +70,8 @@ def summarize_weeks(
     unchanged = [""] * len(spans)
     for owner, measure in np.argwhere(find_unchanged(layout, weeks)).tolist():
         unchanged[owner] = f"{unchanged[owner]},{measure}".lstrip(",")
-    return list(
-        map(Week, keys, (span.through for span in spans), np.asarray(levels).tolist(), unchanged, layout.pack(weeks))
-    )
+    ends = [span.through for span in spans]
+    return list(map(Week, keys, ends, np.asarray(levels).tolist(), unchanged, layout.pack(weeks), strict=True))
 
 
 def store_weeks(database: Database, connection: Connection, weeks: Sequence[Week]) -> None:
@@ -95,7 +94,7 @@ def _stages(spans: Sequence[Span], dates: NDArray[np.int64], is_read: NDArray[np
 
 def _excuse_before_enrolment(connection: Connection, keys: list[int], dates: NDArray[np.int64], weeks: Weeks) -> None:
     """A start date may lie before the enrolment, when the phone had no way to ask."""
-    row, since = participants.c, datetime.fromordinal(dates.min()).replace(tzinfo=UTC)
+    row, since = participants.c, datetime.fromordinal(int(dates.min())).replace(tzinfo=UTC)
     query = select(*row["key", "timezone", "enrolled_at"]).where(among(row.key, keys))
     owners, first = {key: owner for owner, key in enumerate(keys)}, np.zeros(len(keys), np.int64)
     for key, zone, enrolled_at in connection.execute(query.where(row.enrolled_at > since.timestamp())).all():
@@ -105,7 +104,7 @@ def _excuse_before_enrolment(connection: Connection, keys: list[int], dates: NDA
 
 def _count_unshown(connection: Connection, keys: list[int], dates: NDArray[np.int64], weeks: Weeks) -> None:
     """The whole week is counted afresh, since a phone may say what it did not show after that date was learned."""
-    since = date.fromordinal(dates.min()) - timedelta(days=1)
+    since = date.fromordinal(int(dates.min())) - timedelta(days=1)
     doubtful = select(*deliveries.c[_POINT]).distinct().where(among(deliveries.c.participant, keys))
     found = doubtful.where(deliveries.c.date > since, ~deliveries.c.delivered).subquery()
     query = select(*decisions.c[_POINT[:3]]).join(found, and_(*(found.c[name] == decisions.c[name] for name in _POINT)))

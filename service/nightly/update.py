@@ -24,7 +24,7 @@ class Update:
     posteriors: int = 0  # that were written
     failures: dict[str, str] = field(default_factory=dict)  # the cause, by participant
 
-    def add(self, other: "Update") -> None:
+    def add(self, other: Update) -> None:
         self.participants += other.participants
         self.posteriors += other.posteriors
         self.failures |= other.failures

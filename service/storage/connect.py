@@ -9,6 +9,7 @@ from service.storage.database import Database
 from service.storage.sqlite import SQLite
 from stepcue.errors import StepcueError
 from stepcue.progress import progress
+lazy from service.storage.upgrade import upgrade  # Alembic is slow to import, and rarely needed
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 EXPECTED = "expected sqlite:///FILE or postgresql://USER:PASSWORD@HOST/DATABASE"
@@ -51,7 +52,7 @@ def no_trial(database: Database) -> StepcueError:
 def _parse(url: str) -> URL:
     try:
         parsed = _with_hosts_as_options(url)
-    except (exc.ArgumentError, ValueError):
+    except exc.ArgumentError, ValueError:
         raise StepcueError(f"STEPCUE_DATABASE_URL is not a URL; {EXPECTED}") from None
     if parsed.get_backend_name() not in ("sqlite", "postgresql", "postgres"):
         raise StepcueError(f"STEPCUE_DATABASE_URL is for {parsed.get_backend_name()}; {EXPECTED}")
@@ -84,8 +85,6 @@ def _postgres(url: str) -> Database:
 def _migrate(database: Database, create: bool) -> None:
     if _is_current(database, create):
         return
-    from service.storage.upgrade import upgrade  # Alembic is slow to import, and rarely needed
-
     with database.exclusively():
         if _is_current(database, create):  # another process came first
             return

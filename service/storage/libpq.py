@@ -6,7 +6,7 @@ import socket
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 import psycopg
 from psycopg.adapt import Transformer
@@ -17,7 +17,6 @@ from service.storage.waiting import in_request, seconds_left
 
 BINARY = Format.BINARY
 NO_ANSWER = "it did not answer in time"
-T = TypeVar("T")
 Waits = dict["WatchedConnection", "Wait"]
 
 
@@ -63,7 +62,7 @@ class WatchedConnection(psycopg.Connection[Any]):
     def wait(self, *arguments: Any, **options: Any) -> Any:
         return self.watched(super().wait, *arguments, **options)
 
-    def watched(self, call: Callable[..., T], *arguments: Any, **options: Any) -> T:
+    def watched[T](self, call: Callable[..., T], *arguments: Any, **options: Any) -> T:
         if (seconds := seconds_left()) == math.inf:
             return call(*arguments, **options)
         self.waits[self] = Wait(time.monotonic() + seconds, in_request())

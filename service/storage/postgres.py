@@ -178,7 +178,7 @@ class Postgres(Database):
         if time.monotonic() - self._answered_at > 1:
             try:
                 acquire_within(SECOND_OPINION_SECONDS, self._connect).close()
-            except (TimeoutError, psycopg.Error):
+            except TimeoutError, psycopg.Error:
                 return False
             self._answered_at = time.monotonic()
         return True

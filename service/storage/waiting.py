@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from stepcue.errors import StepcueError
 
@@ -26,9 +26,6 @@ class DatabaseUnavailable(StepcueError):
 
 class Closable(Protocol):
     def close(self) -> None: ...
-
-
-Resource = TypeVar("Resource", bound=Closable)
 
 
 @contextmanager
@@ -51,7 +48,7 @@ def in_request() -> bool:
     return _patience.get()[0] == REQUEST_SECONDS
 
 
-def acquire_within(seconds: float, acquire: Callable[[], Resource]) -> Resource:
+def acquire_within[Resource: Closable](seconds: float, acquire: Callable[[], Resource]) -> Resource:
     """Put a limit on a call that has none, or raise TimeoutError. What it acquires too late is closed."""
     if seconds == math.inf:
         return acquire()

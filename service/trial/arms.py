@@ -7,7 +7,6 @@ drawn order, so that someone who has seen the earlier arms does not know where a
 
 from collections.abc import Sequence
 from math import gcd
-from typing import TypeVar
 
 from sqlalchemy import Connection, text
 
@@ -15,7 +14,6 @@ from policy import Study
 from service.trial.draws import keyed_draw
 
 BLOCK_MULTIPLES = (1, 2, 3)
-Item = TypeVar("Item")
 _NEXT_PLACE = text(
     "INSERT INTO strata (name, drawn) VALUES (:name, 1) "
     "ON CONFLICT (name) DO UPDATE SET drawn = strata.drawn + 1 RETURNING drawn - 1"
@@ -37,5 +35,5 @@ def drawn_arm(secret: bytes, study: Study, stratum: str | None, place: int) -> s
     return [arm for size in multiples for arm in _shuffled(secret, f"{label}/{size}", smallest * size)][offset]
 
 
-def _shuffled(secret: bytes, label: str, items: Sequence[Item]) -> list[Item]:
+def _shuffled[Item](secret: bytes, label: str, items: Sequence[Item]) -> list[Item]:
     return [items[index] for index in sorted(range(len(items)), key=lambda at: keyed_draw(secret, f"{label}/{at}"))]

@@ -4,7 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from sqlalchemy import exc
 
@@ -14,8 +14,6 @@ from service.trial.trial import StudyVersion
 
 BATCH_BYTES, BATCH_PARTICIPANTS = 48_000_000, 2_000
 THREADS = min(os.cpu_count() or 1, 3)  # more would only wait for the interpreter
-Batch = TypeVar("Batch")
-Result = TypeVar("Result")
 
 
 class Damaged(Exception):
@@ -49,7 +47,9 @@ def batches(sizes: Iterable[tuple[int, int]], limit: int) -> Iterator[list[int]]
         yield keys
 
 
-def in_threads(work: Callable[[Batch], Result], parts: Iterable[Batch]) -> Iterator[tuple[Batch, Result]]:
+def in_threads[Batch, Result](
+    work: Callable[[Batch], Result], parts: Iterable[Batch]
+) -> Iterator[tuple[Batch, Result]]:
     """Each part with its result, in order. Only a few are worked on, or wait to be taken, at a time."""
     if len(parts := list(parts)) == 1:  # a small trial needs no further threads or connections
         yield parts[0], work(parts[0])
@@ -64,11 +64,11 @@ def in_threads(work: Callable[[Batch], Result], parts: Iterable[Batch]) -> Itera
             yield running[0][0], running.popleft()[1].result()
 
 
-def isolating_damage(work: Callable[[list[int]], Result], keys: list[int]) -> list[Result | Failure]:
+def isolating_damage[Result](work: Callable[[list[int]], Result], keys: list[int]) -> list[Result | Failure]:
     """Do work that writes nothing. If it fails, halve the batch until those who cause that stand alone."""
     try:
         return [work(keys)]
-    except (DatabaseUnavailable, MemoryError, exc.ProgrammingError):  # these would befall everyone alike
+    except DatabaseUnavailable, MemoryError, exc.ProgrammingError:  # these would befall everyone alike
         raise
     except Exception as error:
         if len(keys) == 1:

@@ -99,7 +99,11 @@ def _numbers(given: list[Any], spec: Input | None) -> Floats:
     if spec.range is None:
         codes |= {level: index for index, level in enumerate(spec.levels or ())}
         return np.fromiter(map(codes.get, given, repeat(math.inf)), float, len(given))
-    numbers = np.fromiter(map(codes.get, given, given), float, len(given)) if spec.missing else np.array(given, float)
+    numbers = (
+        np.fromiter(map(codes.get, given, given, strict=True), float, len(given))
+        if spec.missing
+        else np.array(given, float)
+    )
     return np.where((numbers < spec.range[0]) | (numbers > spec.range[1]), math.inf, numbers)
 
 

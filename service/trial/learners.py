@@ -10,6 +10,7 @@ from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from policy import Component, Observations, Study
 from policy.algorithm import Floats, Integers
@@ -88,7 +89,7 @@ class Learners:
         parts = [(one.component, states[:, one.state]) for one in self._learners.values() if one.component.pools]
         return np.concatenate([component.population(own[own.any(axis=1)]) for component, own in parts])
 
-    def observed(self, states: Floats) -> Floats:
+    def observed(self, states: Floats) -> NDArray[np.bool_]:
         """Whether each state has anything to teach the population."""
         pooled = [states[:, one.state].any(axis=1) for one in self._learners.values() if one.component.pools]
         return np.asarray(np.any(pooled, axis=0))

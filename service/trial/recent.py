@@ -64,7 +64,7 @@ class Recent(NamedTuple):
         """The rows end to end, as `Component.recall` takes them."""
         return np.frombuffer(self.packed, _number_type(self.version)).astype(float)
 
-    def adding(self, point: list[float], day: int) -> "Recent":
+    def adding(self, point: list[float], day: int) -> Recent:
         """With a new point of that day. Every few days, what has grown too old to matter is dropped."""
         version, since = self.version, day - SPARE_DAYS
         added = Recent(version, self.packed + array(_number_type(version), point).tobytes(), self.since)
@@ -72,13 +72,13 @@ class Recent(NamedTuple):
             return added
         return self._of(version, version.memory.needed(added.log, since), since)
 
-    def replacing(self, point: list[float], day: int) -> "Recent":
+    def replacing(self, point: list[float], day: int) -> Recent:
         """Like `adding`, where the log may have the point already. Its outcome stays."""
         log, same = self._find(*point[:ACTION])
         point[OUTCOME] = log[same, OUTCOME][0] if same.any() else point[OUTCOME]
         return self._of(self.version, log[~same], self.since).adding(point, day)
 
-    def with_outcome(self, component: int, day: int, slot: int, value: float | None) -> "Recent":
+    def with_outcome(self, component: int, day: int, slot: int, value: float | None) -> Recent:
         log, same = self._find(component, day, slot)
         log[same, OUTCOME] = np.nan if value is None else value
         return self._of(self.version, log, self.since)

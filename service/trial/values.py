@@ -1,6 +1,6 @@
 """What a phone may send, as pydantic types. Those of context and outcomes are made from the study."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypedDict
 
 from pydantic import (
     AfterValidator,
@@ -11,7 +11,6 @@ from pydantic import (
     WrapValidator,
     with_config,
 )
-from typing_extensions import TypedDict
 
 from policy.study import Input, Limits, Outcome, Study
 

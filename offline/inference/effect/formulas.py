@@ -12,6 +12,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+lazy from formulaic import Formula  # only a formula pays for this import
+lazy from formulaic.errors import FormulaicError
+lazy from formulaic.parser import DefaultFormulaParser
 
 from offline.tables.cells import folded
 from stepcue.errors import StepcueError
@@ -92,10 +95,6 @@ def parse(text: str, columns: Iterable[object] = ()) -> list[Term]:
     """The terms of a name or formula, without the intercept. A header among `columns` is never read as a formula."""
     if folded(text) in (folded(str(header)) for header in columns) or not _FORMULA.search(text):
         return [(Expression(text, ast.Name(text)),)]
-    from formulaic import Formula  # only a formula pays for this import
-    from formulaic.errors import FormulaicError
-    from formulaic.parser import DefaultFormulaParser
-
     source, names = _with_plain_names(text.removeprefix("~"))
     try:
         if _count_terms(DefaultFormulaParser(include_intercept=False).get_ast(source)) > MAX_TERMS:
@@ -115,7 +114,7 @@ def arithmetic(text: str, known: Iterable[str]) -> Expression:
     source, aliases = _with_plain_names(re.sub(rf"(?<![\w.`])({names})(?![\w.`\[:])", r"`\1`", text))
     try:
         return _expression(source.strip(), aliases)
-    except (SyntaxError, ValueError, RecursionError):
+    except SyntaxError, ValueError, RecursionError:
         raise StepcueError(f"cannot read {text}; expected arithmetic on {', '.join(known)}") from None
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -11,15 +10,12 @@ from offline.inference.effect import wording
 from offline.inference.effect.findings import Findings
 from offline.inference.effect.units import Units
 from offline.results import Section, Table
+from offline.results.content import Plots
 from offline.results.labels import a_send, sends
 from offline.results.numbers import percent
+lazy from offline.inference.effect.result import Effect
+lazy from offline.inference.plots import band, intervals
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-    from offline.inference.effect.result import Effect
-
-Plots = Iterator[tuple[str, "Figure"]]
 MAX_PLOTS, MAX_PAIRS = 12, 28
 _LEFT_OUT = {
     "unavailable": "not available",
@@ -30,7 +26,7 @@ _LEFT_OUT = {
 }
 
 
-def sections(result: "Effect") -> Iterator[Section]:
+def sections(result: Effect) -> Iterator[Section]:
     findings, units = wording.shown(result)
     if result.bounds is not None:
         yield _bounds(result, result.bounds)
@@ -51,23 +47,21 @@ def sections(result: "Effect") -> Iterator[Section]:
 
 
 def _intervals(caption: str, frame: pd.DataFrame, units: Units, y_label: str = "") -> Plots:
-    from offline.inference.plots import intervals
-
     yield caption, intervals(units.plotted(frame), units.header, y_label, units.null)
 
 
-def _sent(result: "Effect") -> list[str]:
+def _sent(result: Effect) -> list[str]:
     options = list(result.differences.averages.by_option.index)
     return [f"any {sends(result.study)}" if options else a_send(result.study), *options]
 
 
-def _missing(result: "Effect") -> Table:
+def _missing(result: Effect) -> Table:
     headers = {"action": "Action", "points": "Randomized points", "missing": "With no outcome", "share": "Share"}
     frame = result.missing.table.assign(p=pd.Series([result.missing.p]))
     return Table("Missing outcomes, and the test that their shares are equal", frame, headers, {"share": percent})
 
 
-def _bounds(result: "Effect", bounds: pd.DataFrame) -> Section:
+def _bounds(result: Effect, bounds: pd.DataFrame) -> Section:
     units, frame = Units.of(result), bounds.set_axis(_sent(result))
     table = units.table(f"{units.header}: bounds", frame.reset_index(names="sent"), {"sent": "Sent"})
     caption = "The thick bar runs between the bounds, and the thin one covers their 95% interval."
@@ -79,7 +73,7 @@ def _bounds(result: "Effect", bounds: pd.DataFrame) -> Section:
     )
 
 
-def _average(result: "Effect", findings: Findings, units: Units) -> Section:
+def _average(result: Effect, findings: Findings, units: Units) -> Section:
     averages = findings.averages
     frame = pd.concat([averages.overall.to_frame().T, *([averages.by_option] if len(averages.pairs) else [])])
     frame = frame.set_axis(_sent(result))
@@ -116,7 +110,7 @@ def _pairs(findings: Findings, units: Units) -> Section:
     )
 
 
-def _moderation(result: "Effect", findings: Findings, units: Units) -> Section:
+def _moderation(result: Effect, findings: Findings, units: Units) -> Section:
     labels = {name: wording.moderator_label(result, name) for name in findings.settings}
     tests = findings.moderation.rename(index=labels).reset_index(names="moderator")
     tests = tests if len(tests) > 1 else tests.drop(columns="p_adjusted")
@@ -128,8 +122,6 @@ def _moderation(result: "Effect", findings: Findings, units: Units) -> Section:
     ]
 
     def plots() -> Plots:
-        from offline.inference.plots import band
-
         for name, label in list(labels.items())[:MAX_PLOTS]:
             frame = findings.levels(name, curve=True)
             if findings.settings[name][1]:
@@ -144,7 +136,7 @@ def _moderation(result: "Effect", findings: Findings, units: Units) -> Section:
     return Section("What the effect depends on", text + others, tables, plots)
 
 
-def _later(result: "Effect", findings: Findings, units: Units) -> Section:
+def _later(result: Effect, findings: Findings, units: Units) -> Section:
     frame = wording.later_table(findings)
     keys = list(zip(frame.pop("kind"), frame.pop("points"), strict=True))
     frame = frame.set_axis([wording.later_name(*key) for key in keys])
@@ -159,7 +151,7 @@ def _later(result: "Effect", findings: Findings, units: Units) -> Section:
     )
 
 
-def _each_option(result: "Effect", findings: Findings, units: Units) -> Section:
+def _each_option(result: Effect, findings: Findings, units: Units) -> Section:
     tables = []
     for name in findings.settings:
         label = wording.moderator_label(result, name)
@@ -175,7 +167,7 @@ def _each_option(result: "Effect", findings: Findings, units: Units) -> Section:
     return Section("Each option in detail", tables=tables, folded=True)
 
 
-def _coefficients(result: "Effect") -> Section:
+def _coefficients(result: Effect) -> Section:
     scales = {
         "the log of the ratio": result.ratios,
         f"the difference in {result.scale_label}": result.differences,
@@ -195,7 +187,7 @@ def _coefficients(result: "Effect") -> Section:
     return Section("Coefficients", text if result.differences.settings else "", tables, folded=True)
 
 
-def _points(result: "Effect") -> Section:
+def _points(result: Effect) -> Section:
     counts = {"analysed": result.rows} | {_LEFT_OUT[why]: rows for why, rows in result.left_out.items() if rows}
     frame = pd.DataFrame({"kind": list(counts), "rows": counts.values()})
     caption = f"Decision points; the analysed ones are of {result.participants:,} participants"

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from formulaic.transforms import basis_spline, natural_cubic_spline, poly
 
 from offline.inference.effect.formulas import CATEGORY, Expression, Term, evaluate
 from offline.inference.effect.variables import MAX_LEVELS, Variable
@@ -97,8 +98,6 @@ def level_code(name: str, levels: Sequence[str], level: object) -> float:
 
 
 def _basis(expression: Expression, values: Floats) -> Callable[[Floats], Any]:
-    from formulaic.transforms import basis_spline, natural_cubic_spline, poly
-
     bases: dict[str | None, Callable[..., Any]] = {
         "poly": partial(poly, degree=expression.size),
         "bs": partial(basis_spline, df=expression.size, extrapolation="extend"),

@@ -2,16 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from offline.results import Table
 from offline.results.numbers import Format, interval, number, p_text, signed, signed_percent
-
-if TYPE_CHECKING:
-    from offline.inference.effect.result import Effect
+lazy from offline.inference.effect.result import Effect
 
 CONVERTED = ["estimate", "lower", "upper", "low", "high"]
 
@@ -29,13 +27,13 @@ class Units:
     unit: str = ""
 
     @classmethod
-    def of_ratio(cls, result: "Effect") -> Self:
+    def of_ratio(cls, result: Effect) -> Self:
         label, binary = result.outcome_label, result.sample.binary
         measure = f"mean {label}" if not binary else "outcome's rate" if label == "outcome" else f"rate of {label}"
         return cls(np.exp, number, f"Ratio of the {measure}", f"the {measure}", "multiplied", 1.0)
 
     @classmethod
-    def of(cls, result: "Effect") -> Self:
+    def of(cls, result: Effect) -> Self:
         """For a difference."""
         study, label = result.study, result.outcome_label
         if study and study.outcome.transform == "log":

@@ -46,7 +46,7 @@ class Variable:
         values = np.where(np.isnan(values), np.nan, np.searchsorted(present, values)).astype(np.float32)
         return replace(self, values=values, natural=values, levels=tuple(self.levels[index] for index in present))
 
-    def settings(self, every: bool = False) -> tuple["Settings", "Settings | None"]:
+    def settings(self, every: bool = False) -> tuple[Settings, Settings | None]:
         """Every level or a few values, for a table; and many values, for a curve where there can be one."""
         distinct, first, counts = np.unique(self.natural, return_index=True, return_counts=True)
         values = self.values[first].astype(float)

@@ -1,7 +1,7 @@
 """`effect` in sentences: its conclusion, notes and paragraph of methods."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
@@ -14,27 +14,25 @@ from offline.inference.scale import scale_name
 from offline.results.labels import a_send, sends
 from offline.results.numbers import Format, interval, joined, number, p_text, percent
 from stepcue.output import counted
-
-if TYPE_CHECKING:
-    from offline.inference.effect.result import Effect
+lazy from offline.inference.effect.result import Effect
 
 LEVEL = 0.05
 NAMED_OPTIONS = 4  # a conclusion lists each option's effect if there are no more than these
 
 
-def shown(result: "Effect") -> tuple[Findings, Units]:
+def shown(result: Effect) -> tuple[Findings, Units]:
     """The findings on the scale that was chosen."""
     units = Units.of_ratio(result) if result.ratios else Units.of(result)
     return result.ratios or result.differences, units
 
 
-def moderator_label(result: "Effect", name: str) -> str:
+def moderator_label(result: Effect, name: str) -> str:
     """With its unit, for a header or an axis."""
     label, unit = _moderator_words(result, name)
     return f"{label} ({unit})" if unit else label
 
 
-def _moderator_words(result: "Effect", name: str) -> tuple[str, str | None]:
+def _moderator_words(result: Effect, name: str) -> tuple[str, str | None]:
     study, variable = result.study, result.differences.terms.variables[name]
     if study is None or (name not in study.features and name not in study.sources):
         return result.sample.labels.get(name, name), None
@@ -50,7 +48,7 @@ def value_text(value: Any) -> str:
     return value if isinstance(value, str) else f"{value:,.0f}" if value == round(value) else number(value)
 
 
-def rate_format(result: "Effect") -> Format:
+def rate_format(result: Effect) -> Format:
     return percent if result.sample.binary else number
 
 
@@ -71,12 +69,12 @@ def later_name(kind: str, points: int) -> str:
     return f"{counted(points, 'point')} later" if points else "at the same point"
 
 
-def conclusion(result: "Effect") -> str:
+def conclusion(result: Effect) -> str:
     doubt = "This may be wrong, since the sends did not occur at the logged probabilities." if result.warning else ""
     return " ".join(filter(None, [doubt, *(_estimated(result) if result.bounds is None else _bounded(result))]))
 
 
-def _bounded(result: "Effect") -> Iterator[str]:
+def _bounded(result: Effect) -> Iterator[str]:
     assert result.bounds is not None
     units, bounds = Units.of(result), result.bounds.iloc[0]
     yield result.missing.sentence
@@ -94,7 +92,7 @@ def _bounded(result: "Effect") -> Iterator[str]:
         )
 
 
-def _estimated(result: "Effect") -> Iterator[str]:
+def _estimated(result: Effect) -> Iterator[str]:
     findings, units = shown(result)
     average, send = findings.averages.overall, a_send(result.study)
     verdict = "more than chance explains" if average["p"] < LEVEL else "which chance could explain"
@@ -124,7 +122,7 @@ def _options(averages: Averages, units: Units) -> Iterator[str]:
     yield f"The options differed ({p_text(averages.p_options)}){f': {joined(clear)}' if clear else ''}."
 
 
-def _moderation(result: "Effect", findings: Findings, units: Units) -> Iterator[str]:
+def _moderation(result: Effect, findings: Findings, units: Units) -> Iterator[str]:
     unclear = []
     for name, p in findings.moderation["p_adjusted"].items():
         label, unit = _moderator_words(result, name)
@@ -142,7 +140,7 @@ def _moderation(result: "Effect", findings: Findings, units: Units) -> Iterator[
         yield f"The effect did not clearly differ by {' or '.join(unclear)}."
 
 
-def _later(result: "Effect", findings: Findings, units: Units) -> Iterator[str]:
+def _later(result: Effect, findings: Findings, units: Units) -> Iterator[str]:
     if not findings.lags and not findings.sums:
         return
     clear, uneven = [], []
@@ -160,7 +158,7 @@ def _later(result: "Effect", findings: Findings, units: Units) -> Iterator[str]:
         yield f"It had no clear effect on {'the other ' * bool(uneven)}later outcomes."
 
 
-def notes(result: "Effect") -> Iterator[str]:
+def notes(result: Effect) -> Iterator[str]:
     sample = result.sample
     if result.warning:
         yield result.warning
@@ -181,11 +179,11 @@ def notes(result: "Effect") -> Iterator[str]:
         yield f"{result.missing.sentence} Leaving them out assumes that {assumed} recorded."
 
 
-def methods(result: "Effect") -> str:
+def methods(result: Effect) -> str:
     return " ".join(_methods(result))
 
 
-def _methods(result: "Effect") -> Iterator[str]:
+def _methods(result: Effect) -> Iterator[str]:
     sample, findings, label = result.sample, shown(result)[0], result.outcome_label
     moderators, controls = sample.formulas
     if result.ratios:
@@ -228,7 +226,7 @@ def _methods(result: "Effect") -> Iterator[str]:
     yield f"Sends {'did not agree' if result.warning else 'agreed'} with the logged probabilities in binomial tests."
 
 
-def glosses(result: "Effect") -> dict[str, str]:
+def glosses(result: Effect) -> dict[str, str]:
     findings = shown(result)[0]
     found = {
         "Causal excursion effect": "What sending does to the outcome, on average over whatever came before.",

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,12 +13,11 @@ from offline.inference.evaluation.immediate import ESTIMATORS
 from offline.inference.premises import Premises
 from offline.inference.scale import scale_name
 from offline.results import Result, Section, Table
+from offline.results.content import Plots
 from offline.results.labels import outcome_label, scale_label, sends
 from offline.results.numbers import Format, interval, joined, number, p_text, percent, signed, signed_percent
 from policy import Study
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from offline.inference.evaluation.plots import against_probability, changes
 
 LOGGED, NEVER, STUDY = "logged", "never", "study"
 THIN_OVERLAP = 0.05
@@ -301,9 +300,7 @@ class Evaluation(Result):
         limits = {name: np.expm1(differences[name]) for name in LIMITS if name in differences}
         return Change("change", differences.assign(**limits), signed_percent)
 
-    def _policy_plots(self) -> Iterator[tuple[str, "Figure"]]:
-        from offline.inference.evaluation.plots import against_probability, changes
-
+    def _policy_plots(self) -> Plots:
         change = self._policy_change
         yield (
             "Each policy with its 95% interval. The line is the policy that ran.",
@@ -314,17 +311,13 @@ class Evaluation(Result):
             against_probability(self.values.loc["doubly_robust"].join(self.policies), self._mean, self.kind),
         )
 
-    def _arm_plots(self) -> Iterator[tuple[str, "Figure"]]:
-        from offline.inference.evaluation.plots import changes
-
+    def _arm_plots(self) -> Plots:
         if self.arms:
             change = self._change(self.arms.differences, self.arms.ratios)
             frame = change.frame.set_axis([f"{one} against {two}" for one, two in change.frame.index])
             yield "Each pair of arms with its 95% interval.", changes(frame, change.word, self._measure)
 
-    def _delay_plots(self) -> Iterator[tuple[str, "Figure"]]:
-        from offline.inference.evaluation.plots import changes
-
+    def _delay_plots(self) -> Plots:
         total = pd.DataFrame(self.delayed.total, [f"One {sends(self.study)}"]).drop(columns=["lower", "upper"])
         yield "Its later effects in all, with their 95% interval.", changes(total, "difference", self._scale)
 

@@ -39,7 +39,7 @@ def rank_scores(real: Floats, reruns: Floats, *, relative: bool = False) -> Rank
     signs = {"many_differ": (apart**2).mean(axis=1), "one_differs": np.abs(apart).max(axis=1)}
     signs |= {} if relative else {"all_lean": np.abs(common[:, 0])}
     shares = {name: _share_at_least(sign, sign) for name, sign in signs.items()}
-    rarity = np.min(list(shares.values()), axis=0)
+    rarity = np.array(list(shares.values()), float).min(axis=0)
     cohort = float((rarity <= rarity[0]).mean())
 
     # Benjamini and Hochberg's step-up, on every participant's reruns together: one's own are too few to pass it.

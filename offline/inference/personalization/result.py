@@ -2,19 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
 from offline.inference.personalization.ranks import Ranks
 from offline.inference.premises import Premises
 from offline.results import Result, Section, Table
+from offline.results.content import Plots
 from offline.results.labels import a_send
 from offline.results.numbers import joined, p_text, percent
 from policy import Study
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from offline.inference.personalization.plots import among_reruns, scores_against_reruns
 
 LEVEL = 0.05
 SIGNS = {"all_lean": "All lean one way", "many_differ": "Many differ a little", "one_differs": "One differs a lot"}
@@ -203,18 +202,14 @@ class Personalization(Result):
     def _claim(self) -> str:
         return f"{self.study.label(self.feature)} raises the effect" if self.feature else f"{a_send(self.study)} helps"
 
-    def _cohort_plots(self) -> Iterator[tuple[str, "Figure"]]:
-        from offline.inference.personalization.plots import among_reruns
-
+    def _cohort_plots(self) -> Plots:
         for world, ranks in (("the effect removed", self.against_none), ("one shared effect", self.against_shared)):
             yield (
                 f"The real trial among reruns with {world}. The share at or beyond the line is {p_text(ranks.p)}.",
                 among_reruns(ranks.rarity),
             )
 
-    def _score_plots(self) -> Iterator[tuple[str, "Figure"]]:
-        from offline.inference.personalization.plots import scores_against_reruns
-
+    def _score_plots(self) -> Plots:
         yield (
             "Each participant's real score, against the middle 95% of their reruns without the effect.",
             scores_against_reruns(self.scores, LEVEL),

@@ -24,6 +24,7 @@ from service.monitoring.report import read_report
 from service.monitoring.tallies import WEEK, Tally, read_last_weeks, read_period
 from service.storage.schema import participants
 from service.trial.calendar import EARLIEST, LATEST, ONE_DAY
+lazy from service.monitoring import exports  # Arrow is slow to import, and a server seldom needs it
 
 PAGE_SIZE, MOST_URGENT = 50, 8
 TREND = timedelta(days=27)
@@ -143,8 +144,6 @@ def report() -> str:
 
 
 def download(table: str, kind: str) -> ResponseReturnValue:
-    from service.monitoring import exports  # Arrow is slow to import, and a server seldom needs it
-
     with TemporaryDirectory() as folder, current_trial().database.reading() as connection:
         path = Path(folder, f"{table}.{kind}")
         if table == "participants":

@@ -112,7 +112,7 @@ def test_a_resumption_that_would_renumber_a_decided_day_is_refused(real):
 @given(st.lists(st.integers(0, 40), unique=True, max_size=7).map(sorted), st.integers(-3, 45))
 def test_a_day_number_counts_the_study_dates_before_it(edges, day):
     dates = [*map(on, edges), None]
-    pauses = list(map(Span, dates[:-1:2], dates[1::2]))
+    pauses = list(map(Span, dates[:-1:2], dates[1::2], strict=True))
     calendar = Calendar(on(0), None, None, pauses, pauses)
     active = [earlier for earlier in range(day) if sum(edge <= earlier for edge in edges) % 2 == 0]
     assert calendar.day(on(day)) == len(active)
