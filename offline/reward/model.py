@@ -1,6 +1,7 @@
 """The reward f₁ᵀθ + A f₂ᵀθ + residual, fitted by weighted least squares."""
 
 from collections.abc import Collection, Mapping
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -120,7 +121,8 @@ class Regression:
 
     @cached_property
     def fitted(self) -> LeastSquares:
-        return LeastSquares(self.rows, self.starts)
+        # The copy avoids a cycle of references, which would keep the trial in memory until the next collection.
+        return LeastSquares(copy(self).rows, self.starts)
 
     def features(self, part: slice) -> Floats:
         """[f₁, f₂]."""

@@ -1,10 +1,13 @@
+import gc
+import weakref
+
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
 
 from benchmarks.appendix_c import HELD_OUT, ROWS, TABLES
-from offline import fit, read_trial, sample_trial, write_trial
+from offline import as_trial, fit, read_trial, sample_trial, write_trial
 from offline.inference import least_squares as solver
 from offline.reward import model
 from offline.reward.model import least_squares, small_model
@@ -111,3 +114,15 @@ def test_a_study_file_from_pilot_data(cli, trial, tmp_path):
     steps = np.log(trial["steps_prev_30min"] + 0.5)
     assert study.features["steps_prev_30min"].sd == pytest.approx(steps.std(), rel=1e-5)
     assert "<figure" in report.read_text()
+
+
+def test_a_fit_lets_go_of_its_table_without_the_collector(study):
+    trial = as_trial(sample_trial(participants=4), study)
+    held = weakref.ref(trial)
+    gc.disable()
+    try:
+        least_squares(trial, study)
+        del trial
+        assert held() is None
+    finally:
+        gc.enable()
