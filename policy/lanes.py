@@ -8,6 +8,7 @@ These are all the words that work on vectors. A plain number may stand for any a
     a + b, a - b, a * b, a / b, -a      also +=, -=, *= and /=
     <, <=, >, >=, ==, !=                1.0 or 0.0 in each lane, so multiply for "and". Only != holds for NaN
     where(condition, a, b)              in place of `if`, which cannot differ between lanes. Both sides are computed
+    any(condition)                      whether it holds in some lane, as a plain bool for `if`
     min(a, b), max(a, b), abs(a)        min and max give b where either is NaN
     math.sqrt, math.floor               floor gives a float
     math.exp, math.log                  a call for each lane, so several times slower than the rest
@@ -131,8 +132,15 @@ for _name in ("sqrt", "floor", "exp", "log"):
     _define(getattr(math, _name), 1, _unary(_name))
 _define(where, 3, lambda builder, c, a, b: builder.select(builder.fcmp_ordered("!=", c, _VECTOR(0.0)), a, b))
 
+type_callable(any)(lambda context: lambda condition: types.boolean if condition == _vector else None)
 type_callable(operator.getitem)(lambda context: lambda column, index: _vector if column == _column else None)
 type_callable(operator.setitem)(lambda context: lambda column, index, value: types.none if column == _column else None)
+
+
+@lower_builtin(any, _vector)  # type: ignore[untyped-decorator]
+def _any(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    bits = builder.bitcast(builder.fcmp_ordered("!=", values[0], _VECTOR(0.0)), ir.IntType(WIDTH))
+    return builder.icmp_unsigned("!=", bits, bits.type(0))
 
 
 @lower_builtin(operator.getitem, _column, types.Integer)  # type: ignore[untyped-decorator]

@@ -47,3 +47,13 @@ def test_gathering_and_storing():
     fill(table, indexes, out)
     np.testing.assert_array_equal(out, [(indexes + 3) ** 2, np.full(WIDTH, 5), np.zeros(WIDTH)])
     assert out.ctypes.data % 64 == 0
+
+
+def test_any_lane():
+    @numba.njit
+    def holds(values):
+        return any(lanes(values)[0] > 0.0)
+
+    assert all(map(holds, np.eye(WIDTH)))
+    assert not holds(np.zeros(WIDTH))
+    assert not holds(np.full(WIDTH, np.nan))

@@ -32,7 +32,14 @@ def user_key(seed: int, user: int) -> int:
 @inlined
 def uniform(key: int, time: int) -> float:
     """A user's draw at a time."""
-    return (_advance(key, time) & (2**53 - 1)) * 2.0**-53
+    bits = _advance(key, time)  # its last 53 go in two parts, since only AVX-512 converts vectors of 64-bit integers
+    return float(np.int32(bits >> 22 & 2**31 - 1) * 2.0**-31 + np.int32(bits & 2**22 - 1) * 2.0**-53)
+
+
+@inlined
+def whole(time: float) -> int:
+    """`int(time)` for a whole number from 0 to 2⁵², read off its bits, which any processor can do in vectors."""
+    return int(np.float64(time + 2.0**52).view(np.int64) & 2**52 - 1)
 
 
 @inlined

@@ -163,10 +163,10 @@ def _catch_up(policy: PolicyState, block: int, time: Value) -> None:
         drift(settings, learned, len(settings.terms), decay)
         drift(settings, known, policy.wanted, decay)
         counters[CLOCK] = time
-    if settings.pooling == ALONE:
-        due = time >= counters[NEXT_UPDATE]
-        for index in range(row(policy.wanted)):
-            known[index] = where(due, learned[index], known[index])
+    due = time >= counters[NEXT_UPDATE]
+    if settings.pooling == ALONE and any(due):
+        for index in range(row(policy.wanted)):  # `where` would be a masked store, which is slow without AVX-512
+            known[index] = due * learned[index] + (1.0 - due) * known[index]
         counters[NEXT_UPDATE] = _next_multiple(time, policy.period)
 
 
@@ -208,8 +208,10 @@ def learn(policy: PolicyState, block: int, point: Point) -> None:
     settings, rows, features = policy.settings, lanes(point.rows), lanes(point.features)
     learned, regressors = lanes(policy.learned[block]), lanes(point.regressors)
     chances = lanes(point.logged_chances if policy.logged else point.chances)
-    fill_regressors(settings, features, rows[ACTION], chances, regressors)
     reward = where(rows[RANDOMIZED], rows[REWARD] - cost_of(settings, features, rows[ACTION]), math.nan)
+    if not any(reward == reward):
+        return
+    fill_regressors(settings, features, rows[ACTION], chances, regressors)
     if settings.pooling == ALONE:
         observe(settings, learned, regressors, reward, lanes(point.room))
     else:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from offline.replay.kernel.draws import NOISE, OUTCOMES, deviation, poisson, uniform, user_key
+from offline.replay.kernel.draws import NOISE, OUTCOMES, deviation, poisson, uniform, user_key, whole
 from offline.replay.kernel.point import (
     ACTION,
     ACTUAL_GAIN,
@@ -89,7 +89,7 @@ def arrive(world: WorldState, batch: int, step: int, point: Point) -> None:
         point.rows[DRAW],
     )
     for lane in range(WIDTH):
-        draws[lane] = uniform(keys[lane], int(times[lane]))
+        draws[lane] = uniform(keys[lane], whole(times[lane]))
 
     available = rows[AVAILABLE] = effects[0] == effects[0]
     carried = dulled = 0.0 * available
@@ -138,11 +138,11 @@ def respond(world: WorldState, batch: int, point: Point) -> None:
     keys, times, rewards = world.keys[batch], point.rows[TIME], point.rows[REWARD]
     if len(world.noise):
         for lane in range(WIDTH):
-            noise = world.noise[np.uint64(uniform(keys[lane], NOISE + int(times[lane])) * len(world.noise))]
+            noise = world.noise[np.uint64(uniform(keys[lane], NOISE + whole(times[lane])) * len(world.noise))]
             rewards[lane] = rewards[lane] * noise if world.kind == COUNT else rewards[lane] + noise
     if world.kind == BINARY:
         for lane in range(WIDTH):
-            rewards[lane] = np.ceil(rewards[lane] - uniform(keys[lane], OUTCOMES + int(times[lane]))) + 0.0
+            rewards[lane] = np.ceil(rewards[lane] - uniform(keys[lane], OUTCOMES + whole(times[lane]))) + 0.0
     elif world.kind == COUNT:
         for lane in range(WIDTH):
-            rewards[lane] = poisson(keys[lane], int(times[lane]), rewards[lane])
+            rewards[lane] = poisson(keys[lane], whole(times[lane]), rewards[lane])
