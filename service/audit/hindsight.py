@@ -8,6 +8,7 @@ from policy.compiling import compiled
 from policy.history import recall
 from service.audit.log import Log, pair
 from service.storage.columns import NULL, Array, Columns
+from service.trial.standing import point_numbers
 
 FOREVER = 1 << 30  # a revision, or a number of days
 
@@ -22,7 +23,7 @@ class Hindsight:
     def __init__(self, log: Log) -> None:
         self._log = log
         decisions, outcomes = log.decisions, log.outcomes
-        point = np.concatenate([_point_numbers(decisions), _point_numbers(outcomes)])
+        point = np.concatenate([point_numbers(rows.owner, rows) for rows in (decisions, outcomes)])
         since = np.concatenate([decisions.revision, outcomes.revision])
         order = np.lexsort([since, point])
         point, since, is_decision = point[order], since[order], order < len(decisions)
@@ -97,11 +98,6 @@ class Hindsight:
     def _between(self, owner: Array, first_day: Array, last_day: Array) -> tuple[Array, Array]:
         first = np.searchsorted(self._by_day, pair(owner, first_day))
         return first, np.searchsorted(self._by_day, pair(owner, last_day), "right")
-
-
-def _point_numbers(rows: Columns) -> Array:
-    """They sort by participant, date, component and slot."""
-    return np.asarray((pair(rows.owner, rows.date) << 15) + (rows.component << 11) + rows.slot)
 
 
 def _latest_marked(marked: Array) -> Array:

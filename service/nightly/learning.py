@@ -5,26 +5,21 @@ from datetime import date
 from typing import Any, NamedTuple
 
 import numpy as np
-from sqlalchemy import ColumnElement, Connection, select
+from sqlalchemy import ColumnElement, Connection
 
 from policy import Study
 from policy.algorithm import Floats
 from service.nightly import activity
 from service.nightly.plans import Plan, make_plans
-from service.storage.columns import NULL, Columns, read_columns
+from service.storage.columns import NULL, Columns
 from service.storage.schema import decisions
-from service.storage.statements import among
 from service.trial.batches import Damaged
 from service.trial.decoding import decode, encoded_columns, float_rows, inputs_of, outcome_out_of_range, refuse_damage
 from service.trial.learners import Learners, learners
-from service.trial.log import LATEST_OUTCOME, STANDS
+from service.trial.standing import Standing
 from service.trial.trial import StudyVersion, Trial
 
-_POINTS = select(
-    *decisions.c["participant", "date", "component", "slot", "fallback", "day", "available", "capped"],
-    *decisions.c["probability", "action", "study_version"],
-    LATEST_OUTCOME.label("outcome"),
-).where(STANDS)
+_COLUMNS = decisions.c["day", "available", "capped", "probability", "study_version"]
 
 
 class PendingUpdate(NamedTuple):
@@ -65,16 +60,13 @@ def _read_points(connection: Connection, study: Study, spans: list[activity.Span
         by_first_date[span.after].append(span)
     parts = []
     for after, group in by_first_date.items():
-        query = _POINTS.add_columns(*encoded_columns(study)).where(
-            among(decisions.c.participant, [span.key for span in group]),
-            decisions.c.date > (after or date.min),
-            decisions.c.date <= max(span.through for span in group),
-        )
-        parts.append(read_columns(connection, query))
+        dates = after or date.min, max(span.through for span in group)
+        log = Standing(connection, [span.key for span in group], dates)
+        parts.append(log.points(*_COLUMNS, *encoded_columns(study)))
     points = Columns.joined(parts)
     points.owner = np.searchsorted([span.key for span in spans], points.participant)
     through = np.array([span.through.toordinal() for span in spans])
-    points = points[points.date <= through[points.owner]].sorted_by("owner", "date", "component", "slot")
+    points = points[points.date <= through[points.owner]].sorted_by("owner")
 
     decode(study, points)
     refuse_damage(study, points, points.damaged, "the context of {} is not valid")

@@ -52,7 +52,7 @@ def read_columns(connection: Connection, query: Select[Any]) -> Columns:
     sqlite = connection.dialect.name == "sqlite"
     if not sqlite:  # batches share out the cores already, so further processes for each would only cost their start
         connection.exec_driver_sql("SET LOCAL max_parallel_workers_per_gather = 0")
-    rows = query.offset(0).subquery()  # the offset keeps a column that is used twice from being worked out twice
+    rows = query.subquery()
     kinds = {column.name: column.type.python_type for column in rows.c}
     values = [_plain(column, sqlite) for column in rows.c]
     if bytes not in kinds.values():
@@ -70,6 +70,8 @@ class _NotExact(Exception):
 def _plain(column: ColumnElement[Any], sqlite: bool) -> ColumnElement[Any]:
     """The column as numbers or text that both databases write alike."""
     kind = column.type.python_type
+    if kind in (int, str) and not getattr(column, "nullable", True):
+        return column
     if kind is date and sqlite:
         column = cast(func.julianday(column) - func.julianday("0000-12-31"), Integer)
     elif kind is date:

@@ -8,21 +8,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from sqlalchemy import Integer, Select, case, cast, func, select
+from sqlalchemy import select
 
 from policy import Study
-from service.storage.columns import NULL, Array, Columns, read_columns
+from service.storage.columns import NULL, Array, Columns
 from service.storage.schema import decisions, participants
-from service.storage.statements import among
 from service.trial.batches import Failure, batches, in_threads, isolating_damage, rows_in_a_batch
 from service.trial.decoding import decode, encoded_columns, histories_of, inputs_of, refuse_damage
-from service.trial.log import CANCELLED, LATEST_DELIVERY, LATEST_OUTCOME, REPLACED_ACTION, STANDS
+from service.trial.standing import Standing
 from service.trial.trial import Trial
 from stepcue.errors import StepcueError
 from stepcue.progress import progress
 from stepcue.tables import write_table
 
 _UNIX_EPOCH = date(1970, 1, 1).toordinal()
+_COLUMNS = decisions.c[
+    "revision", "day", "available", "capped", "dosage", "probability", "study_version", "posterior_version"
+]
 
 
 class _Cohort(NamedTuple):
@@ -40,7 +42,7 @@ def export(trial: Trial, path: str | Path) -> int:
         everyone = connection.execute(select(*participants.c["key", "id", "arm", "revision"]).order_by("key")).all()
     ids = {row.key: row.id for row in everyone}
     cohort = _Cohort(np.array(list(ids), int), _texts(ids.values()), _texts(row.arm for row in everyone))
-    read = partial(_read, trial, version.study, _query(version.study), version.number, cohort)
+    read = partial(_read, trial, version.study, version.number, cohort)
     parts = batches(((row.key, row.revision) for row in everyone), rows_in_a_batch(version))
 
     def tables() -> Iterator[pa.RecordBatch]:
@@ -55,27 +57,18 @@ def export(trial: Trial, path: str | Path) -> int:
     return write_table(path, read([]).schema, tables())
 
 
-def _query(study: Study) -> Select[Any]:
-    sent = decisions.c.action > 0
-    return select(
-        *decisions.c["participant", "date", "component", "slot", "fallback", "day", "available", "capped", "dosage"],
-        *decisions.c["probability", "action", "study_version", "posterior_version"],
-        *encoded_columns(study),
-        LATEST_OUTCOME.label("outcome"),
-        case((sent, func.coalesce(cast(LATEST_DELIVERY, Integer), 1))).label("delivered"),
-        case((sent, cast(CANCELLED, Integer))).label("cancelled"),
-        REPLACED_ACTION.label("replaced_action"),
-    ).where(STANDS)
-
-
-def _read(trial: Trial, study: Study, query: Select[Any], number: int, cohort: _Cohort, keys: list[int]) -> Any:
+def _read(trial: Trial, study: Study, number: int, cohort: _Cohort, keys: list[int]) -> Any:
     """These participants' rows, but for those of a component that an amendment has added since the export began."""
     with trial.database.reading() as connection:
-        known = (decisions.c.study_version <= number) | (decisions.c.component < len(study.names))
-        points = read_columns(connection, query.where(among(decisions.c.participant, keys), known))
-    slots = np.array([component.slots_per_day for component in study.components.values()])
-    points.time_of_day = (points.slot - 0.5) / slots[points.component]
-    points = points.sorted_by("participant", "date", "time_of_day", "component")
+        log = Standing(connection, keys)
+        points = log.points(*_COLUMNS, *encoded_columns(study))
+        log.add_deliveries(points)
+    if (is_new := (points.study_version > number) & (points.component >= len(study.names))).any():
+        points = points[~is_new]
+    if points.component.any():
+        slots = np.array([component.slots_per_day for component in study.components.values()])
+        points.time_of_day = (points.slot - 0.5) / slots[points.component]
+        points = points.sorted_by("participant", "date", "time_of_day", "component")
     decode(study, points)
     refuse_damage(study, points, points.damaged, "the stored context of {} is damaged")
     return pa.record_batch(_columns(study, cohort, points))

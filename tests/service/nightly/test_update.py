@@ -9,6 +9,7 @@ from service.audit.audit import audit
 from service.nightly import learning, schedule
 from service.nightly.due import learnable_date
 from service.nightly.update import update
+from service.trial import standing
 from tests import plain
 from tests.service.driver import on
 
@@ -109,8 +110,8 @@ def test_late_shuffled_and_corrected_outcomes_give_the_same_posterior(start, stu
 @pytest.mark.parametrize("backend", ["sqlite"])
 def test_outcomes_that_are_always_late_cost_no_more_as_the_study_goes_on(api, monkeypatch):
     api.enrol()
-    read, spans = learning.read_columns, []
-    monkeypatch.setattr(learning, "read_columns", lambda *span: spans.append(points := read(*span)) or points)
+    read, spans = standing.read_columns, []
+    monkeypatch.setattr(standing, "read_columns", lambda *span: spans.append(rows := read(*span)) or rows)
     for day in range(50):
         api.decide(day=day)
         if day >= 2:
