@@ -6,6 +6,7 @@ import pytest
 from service.trial.trial import start_trial
 from tests.service.driver import Driver
 from tests.service.servers import Postgres, Server, postgres_binaries
+from tests.service.tables import give_tables
 
 pytest.register_assert_rewrite(*(f"tests.service.trial.{name}" for name in ("capping", "lives", "plain_trial")))
 
@@ -51,7 +52,8 @@ def start(database_url, tmp_path, seeded_secret):
     """Starts a trial in this process, by default a rehearsal on `database_url`, and gives its `Driver`."""
     with ExitStack() as stack:
 
-        def start(study=None, rehearsal=True, url=database_url, **options):
+        def start(study=None, rehearsal=True, url=None, **options):
+            url = url or give_tables(database_url)
             return Driver(stack.enter_context(start_trial(url, study, rehearsal)), tmp_path, **options)
 
         yield start

@@ -1,9 +1,7 @@
 """What hosting platforms, Docker and browsers ask of the service."""
 
 import json
-import os
 import re
-import shutil
 import socket
 import subprocess
 import sys
@@ -12,9 +10,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 from service.settings import Settings
+from tests.chromium import chromium
 from tests.service.driver import on
 from tests.service.servers import STEPCUE, Server, free_port
 
@@ -50,14 +48,12 @@ def test_serve_takes_its_port_and_keep_alive_from_variables_and_says_that_the_tr
 
 
 def test_only_a_listed_origins_pages_can_call_the_api_in_chromium(hosted):
-    if not (chromium := shutil.which("chromium") or os.environ.get("CHROMIUM")):
-        pytest.skip("Chromium is not on the PATH, nor named by CHROMIUM")
     ann = f"{hosted.url}/v1/participants/ann"
     token = hosted.client.put(ann, json={"timezone": "UTC", "start_date": str(on(0))}).json()["token"]
     point, body = f"{ann}/decisions/{on(0)}/1", '{"available": true, "context": {}}'
-    with ThreadingHTTPServer(("127.0.0.1", hosted.pages), EmptyPage) as pages, sync_playwright() as playwright:
+    with ThreadingHTTPServer(("127.0.0.1", hosted.pages), EmptyPage) as pages, chromium() as browser:
         threading.Thread(target=pages.serve_forever, args=[0.01], daemon=True).start()
-        page = playwright.chromium.launch(executable_path=chromium).new_page()
+        page = browser.new_page()
         page.goto(f"http://127.0.0.1:{hosted.pages}")
         assert page.evaluate(CALL, [point, token, body]) is None
         page.goto(f"http://localhost:{hosted.pages}")

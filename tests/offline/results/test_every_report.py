@@ -1,15 +1,12 @@
 """What holds for every kind of report, on 37 participants whose ids have 40 characters."""
 
 import io
-import os
 import re
-import shutil
 import unicodedata
 from dataclasses import replace
 
 import pypdf
 import pytest
-from playwright.sync_api import sync_playwright
 
 import offline
 from benchmarks.evaluation import WORLDS
@@ -17,6 +14,7 @@ from offline.results.page import MAX_ROWS, write_page
 from offline.thinning.draws import read_draws
 from offline.thinning.summary import thin_draws
 from policy import load_study
+from tests.chromium import chromium
 from tests.policy.designs import two_nudges
 
 QUICK = {"users": 32, "cycles": 1, "values": 2, "folds": 2}
@@ -96,10 +94,8 @@ def made(trial, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def tab():
-    if not (chromium := shutil.which("chromium") or os.environ.get("CHROMIUM")):
-        pytest.skip("Chromium is not on the PATH, nor named by CHROMIUM")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"]).new_page()
+    with chromium() as browser:
+        yield browser.new_page()
 
 
 def tables_of(result):

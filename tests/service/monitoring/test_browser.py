@@ -1,15 +1,14 @@
 """The dashboard in Chromium, against two servers on one database."""
 
-import os
 import re
-import shutil
 from datetime import UTC, datetime
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from service.monitoring.accounts import add_account
 from service.monitoring.dashboard.actions import ACTIONS
+from tests.chromium import chromium
 from tests.policy.designs import two_nudges
 from tests.service.driver import START, on
 from tests.service.monitoring.staged import ARMS, PASSWORD, SHARED, live_with_arms
@@ -21,10 +20,8 @@ OFF_SCREEN = "[...document.querySelectorAll('main *')].filter(one => one.getBoun
 
 @pytest.fixture(scope="module")
 def browser():
-    if not (chromium := shutil.which("chromium") or os.environ.get("CHROMIUM")):
-        pytest.skip("Chromium is not on the PATH, nor named by CHROMIUM")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
+    with chromium() as browser:
+        yield browser
 
 
 class Tab:
