@@ -156,17 +156,13 @@ def cost_of(settings: Settings, features: Column, action: Value) -> Value:
 def observe(settings: Settings, posterior: Column, f: Column, reward: Value, spread: Column) -> None:
     """Lines 18 and 20: condition on a reward with regressors `f`. NaN teaches nothing. `spread` is room for ΣF."""
     terms = len(settings.terms)
-    if terms % 2:
-        spread[0] = posterior[1] * f[0]
-    for i in range(terms % 2, terms, 2):  # two rows at a time halve the writes to `spread`, and save the replay 7%
-        upper, lower, f_upper, f_lower = row(i) + 1, row(i + 1) + 1, f[i], f[i + 1]
-        first = posterior[upper + i] * f_upper + posterior[lower + i] * f_lower
-        second = posterior[lower + i] * f_upper + posterior[lower + i + 1] * f_lower
+    for i in range(terms):
+        start, own = row(i) + 1, f[i]
+        total = posterior[start + i] * own
         for j in range(i):
-            first += posterior[upper + j] * f[j]
-            second += posterior[lower + j] * f[j]
-            spread[j] = spread[j] + posterior[upper + j] * f_upper + posterior[lower + j] * f_lower
-        spread[i], spread[i + 1] = first, second
+            total += posterior[start + j] * f[j]
+            spread[j] += posterior[start + j] * own
+        spread[i] = total
     error, variance = reward, settings.noise_variance + 0.0 * f[0]
     for i in range(terms):
         variance += spread[i] * f[i]

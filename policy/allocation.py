@@ -95,19 +95,20 @@ def decide(
     unlimited = allocate(settings, mean - dosage_penalty(settings, dosage), variance, sources, spent)
     probability = min(max(unlimited, settings.low), settings.high)
 
-    preset = 1.0 + 0.0 * dosage  # where the options are sent in set proportions
+    warming = 0.0 * dosage
     if settings.warm_up_days:
         warming = 1.0 * (sources[DAY] < settings.warm_up_days)
         probability = where(warming, settings.warm_up_probability, probability)
         unlimited = where(warming, settings.warm_up_probability, unlimited)
-        if settings.learns:
-            preset = warming
-    if settings.learns:
-        for option in range(settings.options):
+    for option in range(settings.options):
+        if not settings.learns:
+            chances[option] = preset_chance(settings, option, probability)
+        elif settings.warm_up_days:
+            chances[option] = where(
+                warming, preset_chance(settings, option, probability), chances[option] * probability
+            )
+        else:
             chances[option] *= probability
-    if settings.warm_up_days or not settings.learns:
-        for option in range(settings.options):
-            chances[option] = where(preset, preset_chance(settings, option, probability), chances[option])
     return probability, unlimited, mean, variance
 
 

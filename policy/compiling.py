@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, cast, overload
 
+import llvmlite.binding
 import numba
 import platformdirs
 from numba.core.caching import FunctionCache
@@ -16,6 +17,8 @@ from numba.extending import register_jitable
 
 # Full fastmath would assume that there are no NaNs, and NaN is how a missing value is written.
 OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+# Loops over a model's terms are too short to gain from unrolling, which would cost the replay a tenth of its speed.
+llvmlite.binding.set_option("", "-unroll-runtime=false")
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]

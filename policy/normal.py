@@ -24,9 +24,11 @@ _COEFFICIENTS = np.polynomial.chebyshev.cheb2poly(_SERIES)[::-1].copy()
 def normal_cdf(z: Value) -> Value:
     """Φ(z), to within 1e-12."""
     position = min(abs(z), _REACH) * (2 / _REACH) - 1.0
-    tail = _COEFFICIENTS[0] * position + _COEFFICIENTS[1]
-    for power in range(2, len(_COEFFICIENTS)):
-        tail = tail * position + _COEFFICIENTS[power]
+    square = position * position
+    odd, even = _COEFFICIENTS[0] * square + _COEFFICIENTS[2], _COEFFICIENTS[1] * square + _COEFFICIENTS[3]
+    for index in range(4, len(_COEFFICIENTS), 2):  # two chains, since each step must wait for the one before
+        odd, even = odd * square + _COEFFICIENTS[index], even * square + _COEFFICIENTS[index + 1]
+    tail = odd * position + even
     for _ in range(_SQUARINGS):
         tail *= tail
     return where(z > 0.0, 1.0 - tail, tail)
