@@ -17,13 +17,23 @@ SQLITE_HEADER = b"SQLite format 3\0"
 
 def read_text(path: str | Path) -> str:
     """Decode a file saved as UTF-8, UTF-16 or Windows-1252, with or without a byte-order mark."""
+    return str(_decoded(path))
+
+
+def read_utf8(path: str | Path) -> bytes:
+    """The text that `read_text` gives, as UTF-8."""
+    match = _decoded(path)
+    return bytes(match.raw) if match.encoding == "utf_8" and not match.bom else str(match).encode()
+
+
+def _decoded(path: str | Path) -> charset_normalizer.CharsetMatch:
     # Judging a single byte for plausibility leaves the choice to whether the whole file decodes, UTF-8 first.
     match = charset_normalizer.from_path(
         path, steps=1, chunk_size=1, threshold=2, cp_isolation=["utf_8", "utf_16", "cp1252"], preemptive_behaviour=False
     ).best()
     if match is None:
         raise StepcueError(f"{path} is not text; expected UTF-8, UTF-16 or Windows-1252")
-    return str(match)
+    return match
 
 
 @contextmanager

@@ -20,7 +20,7 @@ lazy import pyarrow.parquet
 from offline.tables.cells import UNCALCULATED, Cells, header_key
 from offline.tables.statistical import READERS
 from stepcue.errors import StepcueError
-from stepcue.files import read_text
+from stepcue.files import read_utf8
 from stepcue.tables import FORMULA_START
 lazy from offline.tables.workbooks import cell_text, mark_uncalculated, read_sheets
 
@@ -64,7 +64,7 @@ def _read_xlsx(path: Path, keys: set[str]) -> Cells:
 
 
 def _read_delimited(path: Path, keys: set[str]) -> Cells:
-    content = read_text(path).encode()
+    content = read_utf8(path)
     tops = [[row for _, row in islice(_records(content, delimiter), HEADER_WITHIN)] for delimiter in ",;\t"]
     choice, first, names = _find_header(tops, keys, path)
     delimiter = ",;\t"[choice]
@@ -75,7 +75,7 @@ def _read_delimited(path: Path, keys: set[str]) -> Cells:
 
     def body() -> Iterator[tuple[int, list[str]]]:
         """The rows as the parser below counts them, with their line numbers. Only errors need these."""
-        for line, row in islice(_records(read_text(path).encode(), delimiter), first, None):
+        for line, row in islice(_records(read_utf8(path), delimiter), first, None):
             if row and (len(row) == len(names) or not _is_aside(delimiter.join(row))):
                 yield line, row
 
