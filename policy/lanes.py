@@ -9,6 +9,7 @@ These are all the words that work on vectors. A plain number may stand for any a
     <, <=, >, >=, ==, !=                1.0 or 0.0 in each lane, so multiply for "and". Only != holds for NaN
     where(condition, a, b)              in place of `if`, which cannot differ between lanes. Both sides are computed
     any(condition)                      whether it holds in some lane, as a plain bool for `if`
+    sum(a)                              over the lanes, as a plain float
     min(a, b), max(a, b), abs(a)        min and max give b where either is NaN
     math.sqrt, math.floor               floor gives a float
     math.exp, math.log                  a call for each lane, so several times slower than the rest
@@ -34,6 +35,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_jitable, 
 
 # With fewer and shorter registers, 32 lanes are a seventh slower than 16.
 WIDTH = 32 if "+avx512f" in get_host_cpu_features() else 16
+LANES = np.arange(float(WIDTH)).reshape(1, WIDTH)  # each lane's own number
 
 # To a type checker, code over these is untyped: a Value is a float or a vector, and a Column an array of either.
 Value = Any
@@ -133,6 +135,7 @@ for _name in ("sqrt", "floor", "exp", "log"):
 _define(where, 3, lambda builder, c, a, b: builder.select(builder.fcmp_ordered("!=", c, _VECTOR(0.0)), a, b))
 
 type_callable(any)(lambda context: lambda condition: types.boolean if condition == _vector else None)
+type_callable(sum)(lambda context: lambda value: types.float64 if value == _vector else None)
 type_callable(operator.getitem)(lambda context: lambda column, index: _vector if column == _column else None)
 type_callable(operator.setitem)(lambda context: lambda column, index, value: types.none if column == _column else None)
 
@@ -141,6 +144,13 @@ type_callable(operator.setitem)(lambda context: lambda column, index, value: typ
 def _any(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     bits = builder.bitcast(builder.fcmp_ordered("!=", values[0], _VECTOR(0.0)), ir.IntType(WIDTH))
     return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+
+@lower_builtin(sum, _vector)  # type: ignore[untyped-decorator]
+def _sum(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    total = _call(builder, f"llvm.vector.reduce.fadd.v{WIDTH}f64", ir.DoubleType(), ir.DoubleType()(0.0), values[0])
+    total.fastmath.add("reassoc")
+    return total
 
 
 @lower_builtin(operator.getitem, _column, types.Integer)  # type: ignore[untyped-decorator]

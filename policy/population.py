@@ -13,7 +13,7 @@ import numpy as np
 
 from policy.algorithm import FULL, Floats, Settings, entry, row
 from policy.compiling import compiled, inlined
-from policy.lanes import WIDTH, Column, Value, batches, lanes, where
+from policy.lanes import LANES, WIDTH, Column, Value, batches, lanes, where
 
 ROUNDS = 4  # of Fisher scoring for D, and of reweighting
 
@@ -73,12 +73,13 @@ def _add_evidence(own_part: Floats, variances: Floats, weights: Floats, sums: Fl
     """Turn a batch's (Cb, C) into (w, W), and add it to the sums."""
     evidence, total, weight = lanes(own_part), lanes(sums), lanes(weights)[0]
     for i, variance in enumerate(variances):
-        evidence[row(i)] *= 1.0 / variance
+        start = row(i)
+        evidence[start] *= 1.0 / variance
+        total[start] += weight * evidence[start]
         for j in range(i + 1):
-            evidence[row(i) + 1 + j] *= -1.0 / (variance * variances[j])
-        evidence[entry(i, i)] += 1.0 / variance
-    for index in range(row(len(variances))):
-        total[index] += weight * evidence[index]
+            told = evidence[start + 1 + j] * (-1.0 / (variance * variances[j])) + (i == j) / variance
+            evidence[start + 1 + j] = told
+            total[start + 1 + j] += weight * told
 
 
 @compiled(_nrt=False)
@@ -95,9 +96,10 @@ def _score(
             information += told[entry(i, j)] * told[entry(i, j)] * scales[j]
         # A residual is smaller than it would be had its owner not helped to fit the population.
         expected = told[entry(i, i)] * max(1.0 - weight * told[entry(i, i)] * population[entry(i, i)], 0.05)
-        square: Value = where(expected * scales[i] > 1e-9, residual * residual / expected, 0.0)
+        informed = expected * scales[i] > 1e-9  # below that is only rounding, which must not steer D
+        square: Value = where(informed, residual * residual / expected, 0.0)
         squares += square
-        total[2 * i] += weight * expected * (min(square, _SQUARED_SCORE_LIMIT) - 1.0) * (scales[i] / 2)
+        total[2 * i] += informed * weight * expected * (min(square, _SQUARED_SCORE_LIMIT) - 1.0) * (scales[i] / 2)
         total[2 * i + 1] += weight * information * (scales[i] / 2)
     lanes(surprise)[0] = squares * (1.0 / terms)
 
@@ -106,9 +108,8 @@ def _score(
 def _sum_lanes(sums: Floats, out: Floats) -> None:
     """Add each row's lanes to `out`, and clear them."""
     for index in range(len(out)):
-        for lane in range(WIDTH):
-            out[index] += sums[index, lane]
-            sums[index, lane] = 0.0
+        out[index] += sum(lanes(sums)[index])
+        lanes(sums)[index] = 0.0
 
 
 @compiled
@@ -167,16 +168,9 @@ def _start_from_prior(settings: Settings, system: Floats) -> None:
 @compiled(_nrt=False)
 def _add_members(cohort: Floats, members: int, out: Floats) -> None:
     for batch in range(len(cohort)):
+        present = lanes(LANES)[0] < members - batch * WIDTH
         for index in range(len(out)):
-            out[index] += _total(cohort[batch, index, : max(members - batch * WIDTH, 0)])
-
-
-@compiled(_nrt=False, fastmath={"reassoc"})  # free to add in any order, the compiler adds eight at a time
-def _total(values: Floats) -> float:
-    total = 0.0
-    for index in range(len(values)):
-        total += values[index]
-    return total
+            out[index] += sum(where(present, lanes(cohort[batch])[index], 0.0))
 
 
 @compiled
@@ -258,12 +252,16 @@ def _add_population(
     own, posterior, spread, terms = lanes(own_part), lanes(out), lanes(room), len(variances)
     for i in range(wanted):
         mean = own[row(i)]
-        for k in range(terms):
-            mean += own[entry(i, k)] * (population[row(k)] / variances[k])
-            total = 0.0 * mean
-            for other in range(terms):
-                total += own[entry(i, other)] * (population[entry(other, k)] / (variances[other] * variances[k]))
+        for k in range(terms):  # a row of G goes after that of GV in `spread`
+            gain = spread[terms + k] = own[entry(i, k)] * (1.0 / variances[k])
+            mean += gain * population[row(k)]
+            total = gain * population[row(k) + 1 + k]
+            for other in range(k):
+                total += spread[terms + other] * population[row(k) + 1 + other]
+                spread[other] += gain * population[row(k) + 1 + other]
             spread[k] = total
+        for k in range(terms):
+            spread[k] *= 1.0 / variances[k]
         posterior[row(i)] = mean
         for j in range(i + 1):
             covariance = own[entry(i, j)]

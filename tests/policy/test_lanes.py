@@ -4,6 +4,7 @@ import math
 
 import numba
 import numpy as np
+import pytest
 
 from policy.lanes import WIDTH, batches, gather, lanes, where
 
@@ -47,6 +48,11 @@ def test_gathering_and_storing():
     fill(table, indexes, out)
     np.testing.assert_array_equal(out, [(indexes + 3) ** 2, np.full(WIDTH, 5), np.zeros(WIDTH)])
     assert out.ctypes.data % 64 == 0
+
+
+def test_the_sum_over_lanes():
+    values = np.random.default_rng(0).normal(size=WIDTH)
+    assert numba.njit(lambda array: sum(lanes(array)[0]))(values) == pytest.approx(math.fsum(values), abs=1e-13)
 
 
 def test_any_lane():

@@ -52,6 +52,17 @@ def test_posteriors_equal_a_brute_force_joint_gaussian(sampler, seed, sizes):
         np.testing.assert_allclose(found[1], cov[own, own], rtol=0, atol=1e-8)
 
 
+@given(seed=st.integers(0, 1000))
+def test_a_term_that_has_been_zero_for_everybody_gets_the_spread_of_its_group(sampler, seed):
+    rng, unused = np.random.default_rng(seed), [2, 6]  # one of the effect's four terms, and one of the baseline's
+    f = rng.normal(scale=0.5, size=(91, 5, 12))
+    f[..., unused] = 0
+    products = np.concatenate([rng.normal(size=(91, 5, 1)), f], axis=2).mT @ f
+    statistics = np.column_stack([*(products[:, : term + 2, term] for term in range(12)), np.full(91, 5)])
+    variances = estimate_population(sampler, statistics)[-12:]
+    np.testing.assert_allclose(variances[unused], [np.median(variances[:4]), np.median(variances[4:])], rtol=0.5)
+
+
 @pytest.mark.parametrize("spread", [0.0, 0.5, 1.0])
 def test_a_large_cohort_recovers_the_spread_between_people(sampler, spread):
     observations, *_ = cohort(sampler, np.random.default_rng(1), [200] * 1500, spread)

@@ -42,14 +42,13 @@ from policy.algorithm import (
 )
 from policy.allocation import decide, is_capped
 from policy.compiling import compiled, inlined
-from policy.lanes import WIDTH, Column, Value, gather, lanes, where
+from policy.lanes import LANES, WIDTH, Column, Value, gather, lanes, where
 from policy.options import choose
 from policy.population import estimate, personalize
 
 # The rows of `PolicyState.counters`.
 CLOCK, NEXT_UPDATE, TOMORROW, SENT_TODAY, SPENT_TODAY, LAST_SEND = range(6)
 COUNTERS = 6
-_LANES = np.arange(float(WIDTH)).reshape(1, WIDTH)
 
 
 class PolicyState(NamedTuple):
@@ -141,7 +140,7 @@ def _sent_before_the_window(policy: PolicyState, block: int, point: Point) -> Va
     if point.rows[ALIKE, 0]:
         return lanes(policy.sent[block])[int(policy.window_starts[int(point.rows[CELL, 0])])]
     place = gather(policy.window_starts, 0, lanes(point.rows)[CELL])
-    return gather(policy.sent[block], 0, place * WIDTH + lanes(_LANES)[0])
+    return gather(policy.sent[block], 0, place * WIDTH + lanes(LANES)[0])
 
 
 @inlined
@@ -228,8 +227,7 @@ def pool(policy: PolicyState, members: Integers, observed: Floats) -> None:
     for cohort, size in enumerate(members):
         stop, count = first + (size + WIDTH - 1) // WIDTH, 0.0
         for batch in range(first, stop):
-            for lane in range(WIDTH):
-                count += policy.learned[batch, len(settings.prior), lane]
+            count += sum(lanes(policy.learned[batch])[len(settings.prior)])
         if count > observed[cohort]:
             population = estimate(settings, policy.learned[first:stop], size, np.zeros(0))
             personalize(settings, population, policy.learned[first:stop], policy.wanted, policy.known[first:stop])
