@@ -90,8 +90,10 @@ def commands(backend: str = "SQLite") -> None:
     rows = []
     with _both_releases(backend, 3700, DAYS, 0) as both, tempfile.TemporaryDirectory() as folder:
         release_python(_AMENDED, amended := Path(folder, "amended.toml"))
-        for target, *line in (3, "audit"), (2, "export", Path(folder, "out.csv")), (2, "amend", "--study", amended):
-            old, new = (command_cost(*line, check=line != ["audit"], **environment) for environment in both)
+        export = ("export", Path(folder, "out.csv"))
+        for target, turns, *line in (3, 1, "audit"), (2, 3, *export), (2, 1, "amend", "--study", amended):
+            costs = [[command_cost(*line, check=line != ["audit"], **own) for own in both] for _ in range(turns)]
+            old, new = map(Cost._make, np.mean(costs, axis=0))
             expect(old.seconds >= target * new.seconds, f"{line[0]} {target} times as fast as 0.1.0 on {backend}")
             rows.append({"Command": f"`{line[0]}`", **_beside(old, new)})
     show(f"3,700 participants and 777,000 decisions on {backend}", rows)

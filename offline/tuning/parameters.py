@@ -40,11 +40,16 @@ class Parameters(NamedTuple):
         policy: dict[str, Any] = {"noise_variance": self.noise_multiplier * noise_variance, "gamma": self.gamma}
         if tune_dosage:
             policy["dosage"] = {"window": int(self.window), "target": self.target, "strength": self.strength}
-        return revise_study(with_prior(study, prior_mean, self.prior_variance), policy=policy)
+        return revise_study(study, prior=_prior(study, prior_mean, self.prior_variance), policy=policy)
 
 
-def with_prior(study: Study, mean: RewardModel | None, variance: float | None = None) -> Study:
-    """The study with its prior centred on a fit, or else on 0, and with one `variance` for all terms if given."""
+def with_prior(study: Study, mean: RewardModel | None) -> Study:
+    """The study with its prior centred on a fit, or else on 0."""
+    return revise_study(study, prior=_prior(study, mean))
+
+
+def _prior(study: Study, mean: RewardModel | None, variance: float | None = None) -> dict[str, Any]:
+    """The keys of such a prior, with one `variance` for all terms if given."""
     size, own = len(study.prior.effect), study.options if mean and study.option_count > 1 else ()
     baseline = mean.baseline if mean else np.zeros(len(study.prior.baseline))
     effects = mean.effect.reshape(-1, size) if mean else np.zeros((1, size))
@@ -55,12 +60,11 @@ def with_prior(study: Study, mean: RewardModel | None, variance: float | None = 
             for (term, old), value in zip(terms.items(), means, strict=True)
         }
 
-    prior = {
+    return {
         "baseline": centred(study.prior.baseline, baseline),
         "effect": centred(study.prior.effect, effects.mean(axis=0)),
         "options": {option: centred(study.prior.of_option(option), effects[k]) for k, option in enumerate(own)},
     }
-    return revise_study(study, prior=prior)
 
 
 def search_space(
