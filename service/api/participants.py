@@ -21,9 +21,11 @@ CHANGED = {200: details, 409: None}
 def enrol(call: Call) -> Reply:
     """Enrol a participant
 
-    A repeat gets 200 and the same token. Different details get 409.
+    A repeat gets 200 and the same token. Different details get 409, as does a named token that did not make the
+    enrolment.
     """
-    token, new = lifecycle.enrol(call.trial, _by(call), call.token, call.path.id, **_given(call))
+    own_only = call.who != "admin"
+    token, new = lifecycle.enrol(call.trial, _by(call), call.token, call.path.id, **_given(call), own_only=own_only)
     return 201 if new else 200, _details(call, enrolling=True) | {"token": token}
 
 

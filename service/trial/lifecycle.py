@@ -56,11 +56,13 @@ def enrol(
     end_date: date | None = None,
     arm: str | None = None,
     stratum: str | None = None,
+    own_only: bool = False,
 ) -> tuple[str | None, bool]:
     """Returns the participant's token, and whether they are new. Unless it is given, the arm is drawn in the stratum.
 
     A token derives from the admin token, so that a repeat can give it again although the database holds only its hash.
-    It is None in a repeat under another admin token.
+    It is None in a repeat under another admin token. With `own_only`, somebody else's enrolment cannot be repeated,
+    since whether a repeat matches would tell its details and its arm.
     """
     details = {"timezone": timezone, "start_date": start_date, "end_date": end_date}
     version = trial.current()
@@ -91,7 +93,11 @@ def enrol(
         except exc.IntegrityError:
             if (known := _stored(trial, id)) is None:  # otherwise a copy of this request came first
                 raise
-    _check_repeat(trial, known, details | {"stratum": stratum})
+    with trial.database.reading() as connection:
+        event = latest_event(connection, known.key, "enrolment")
+    if own_only and not (event and event.actor == by.who):
+        raise Conflict(f"participant {id} was enrolled by another caller", "id")
+    _check_repeat(known, json.loads(event.details) if event else {}, details | {"stratum": stratum})
     if arm not in (None, known.arm):
         raise Conflict(f"participant {id} is enrolled in another arm", "arm")
     return _token_of(trial, admin_token, known), False
@@ -289,11 +295,8 @@ def _check_end(start: date, end: date | None, field: str) -> None:
         raise Invalid(f"the end, {end}, is before the start, {start}", field)
 
 
-def _check_repeat(trial: Trial, known: Row[Any], details: dict[str, Any]) -> None:
+def _check_repeat(known: Row[Any], original: dict[str, Any], details: dict[str, Any]) -> None:
     """A repeat may give each detail as it was at enrolment, or as it is now."""
-    with trial.database.reading() as connection:
-        event = latest_event(connection, known.key, "enrolment")
-    original = json.loads(event.details) if event else {}
     for field, value in details.items():
         stored = getattr(known, field)
         if str(value) not in (str(stored), str(original.get(field, stored))):

@@ -2,6 +2,7 @@ import pytest
 
 from service.api.app import ROUTES
 from service.trial.tokens import SCOPES, add_token
+from tests.policy.designs import two_nudges
 from tests.service.driver import on
 
 POINT = f"decisions/{on(0)}/1"
@@ -57,10 +58,15 @@ def test_a_backend_works_under_its_name_until_it_is_revoked(api, cli):
 
 
 @pytest.mark.parametrize("backend", ["sqlite"])
-def test_a_repeated_enrolment_gives_the_phones_token_only_to_whoever_enrolled(api):
+def test_a_token_learns_nothing_by_repeating_somebody_elses_enrolment(start):
+    api = start(two_nudges())
     _, token = add_token(api.trial, "recruiter", ["enrol"])
     api.enrol("ann")
-    assert api.enrol("ann", token=token, status=200) is None
+    replies = set()
+    for guess in [{}, {"timezone": "Asia/Tokyo"}, *({"arm": arm} for arm in two_nudges().arms)]:
+        api.enrol("ann", token=token, status=409, **guess)
+        replies.add(api.reply.json["detail"])
+    assert replies == {"participant ann was enrolled by another caller"}
     assert api.enrol("bob", token=token, status=201) == api.enrol("bob", token=token, status=200) is not None
 
 
