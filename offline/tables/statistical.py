@@ -1,10 +1,15 @@
 """The files of R, Stata, SPSS and SAS, with their labels and missing codes."""
 
+import bz2
+import gzip
+import io
+import lzma
 import re
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +18,12 @@ import pandas as pd
 lazy import pyreadstat
 lazy import rdata
 
+from offline.tables import workbooks
 from offline.tables.cells import Cells, folded, header_key, spelled
 from stepcue.errors import StepcueError
 
 _YES_OR_NO = {"no": 0.0, "yes": 1.0, "false": 0.0, "true": 1.0}
+_R_PACKINGS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"BZ": bz2.open, b"\xfd7": lzma.open}
 _NO_VALUE = re.compile(r"missing|refused|unknown|n/?a|don.?t know|no (answer|data|response)|not (appl|a[ns]|rec)\w+")
 
 
@@ -41,7 +48,7 @@ def _read_with_readstat(function: str, path: Path, keys: set[str]) -> Cells:
 def _read_r(path: Path, keys: set[str]) -> Cells:
     """Of the data frames in a workspace, the one with the most expected names."""
     with _understood(path):
-        parsed = rdata.parser.parse_file(path, extension=path.suffix.lower().replace(".rdata", ".rda"))
+        parsed = rdata.parser.parse_data(_unpacked(path), extension=path.suffix.lower().replace(".rdata", ".rda"))
         # The library's own data frames drop their columns' attributes, and with them labels and dates.
         convert = rdata.conversion.SimpleConverter({}, default_encoding=parsed.extra.encoding or "utf-8").convert
         attributes = partial(rdata.conversion.convert_attrs, conversion_function=convert)
@@ -74,6 +81,17 @@ def _read_r(path: Path, keys: set[str]) -> Cells:
     if len(frames) > 1:
         cells.notes.append(f"Of the data frames in {path.name}, {best[0]} was read.")
     return cells
+
+
+def _unpacked(path: Path) -> bytes:
+    """The library would unpack a file however large it became."""
+    content, room = path.read_bytes(), workbooks.MAX_BYTES
+    while unpack := _R_PACKINGS.get(content[:2]):
+        with unpack(io.BytesIO(content)) as file:
+            content = b"".join(islice(iter(partial(file.read, 1 << 20), b""), (room >> 20) + 1))
+        if (room := room - len(content)) < 0:
+            raise StepcueError(f"{path} unpacks to over {workbooks.MAX_BYTES >> 30} GB; save it as CSV or Parquet")
+    return content
 
 
 def _r_objects(item: Any, convert: Callable[[Any], Any]) -> Iterator[tuple[str, Any]]:

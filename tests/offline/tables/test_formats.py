@@ -1,3 +1,5 @@
+import gzip
+
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -8,6 +10,7 @@ import xlsxwriter
 from rdata.conversion import to_r
 
 from offline import read_trial, sample_trial
+from offline.tables import workbooks
 from offline.tables.description import describe
 from stepcue.errors import StepcueError
 
@@ -89,6 +92,16 @@ def test_a_sas_catalog_that_cannot_be_read_costs_only_the_labels(tmp_path):
     (tmp_path / "formats.sas7bcat").write_bytes(bytes(2000))
     trial = read_trial(saved(SMALL, tmp_path / "t.sas7bdat"))
     assert (len(trial), "formats.sas7bcat could not be read" in describe(trial).notes[0]) == (3, True)
+
+
+@pytest.mark.parametrize("packing", ["gzip", "bzip2", "xz", None])
+def test_an_r_file_is_read_however_it_is_packed_unless_it_unpacks_to_too_much(tmp_path, monkeypatch, packing):
+    rdata.write_rds(path := tmp_path / "t.rds", SMALL, compression=packing)
+    assert read_trial(path).outcome.tolist() == [3, 4, 5]
+    path.write_bytes(gzip.compress(path.read_bytes()))
+    monkeypatch.setattr(workbooks, "MAX_BYTES", 100)
+    with pytest.raises(StepcueError, match="unpacks to over"):
+        read_trial(path)
 
 
 def r_object(value, attributes=None):
