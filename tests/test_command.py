@@ -21,6 +21,11 @@ def test_no_command_loads_a_slow_library_before_it_is_used():
     assert not slow & set(printed.split())
 
 
+def test_commands_that_need_no_sampler_do_not_load_numba():
+    modules = ", ".join(MODULES[name] for name in ("init", "token", "staff", "backup", "export"))
+    subprocess.run([sys.executable, "-c", f"import sys, {modules}; sys.exit('numba' in sys.modules)"], check=True)
+
+
 @pytest.mark.parametrize("name", MODULES)
 def test_every_command_but_serve_can_print_json(name, cli):
     subcommands = getattr(main.get_command(None, name), "commands", None)

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from sqlalchemy import exc
 
 from service.storage.database import DatabaseUnavailable
-from service.trial.learners import learners
 from service.trial.trial import StudyVersion
+lazy from service.trial.learners import learners
 
 BATCH_BYTES, BATCH_PARTICIPANTS = 48_000_000, 2_000
 THREADS = min(os.cpu_count() or 1, 3)  # more would only wait for the interpreter
@@ -25,11 +25,12 @@ class Failure(NamedTuple):
     cause: str  # it holds none of the participant's data
 
 
-def rows_in_a_batch(version: StudyVersion) -> int:
-    """How many rows of the log fit in `BATCH_BYTES`, with their contexts and their share of the posteriors."""
+def rows_in_a_batch(version: StudyVersion, posteriors: bool = True) -> int:
+    """How many rows of the log fit in `BATCH_BYTES`, with their contexts and any share of the posteriors."""
     study = version.study
     rows_a_day = 2 * sum(keys.slots_per_day for keys in study.components.values()) + 1
-    row_bytes = 400 + 60 * (len(study.inputs) + len(study.history)) + 6 * learners(version).untaught.nbytes / rows_a_day
+    state_bytes = learners(version).untaught.nbytes if posteriors else 0
+    row_bytes = 400 + 60 * (len(study.inputs) + len(study.history)) + 6 * state_bytes / rows_a_day
     return int(BATCH_BYTES / row_bytes) + 1
 
 

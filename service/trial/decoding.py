@@ -11,11 +11,11 @@ from pydantic_core import from_json
 from sqlalchemy import ColumnElement
 
 from policy import Study
-from policy.algorithm import Floats
 from policy.study import Input
 from service.storage.columns import Array, Columns
 from service.storage.schema import decisions
 from service.trial.batches import Damaged
+lazy from policy.algorithm import Floats
 
 VALUES_AT_ONCE = 20_000  # parsed JSON takes ten times the room of its text
 

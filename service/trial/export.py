@@ -43,7 +43,7 @@ def export(trial: Trial, path: str | Path) -> int:
     ids = {row.key: row.id for row in everyone}
     cohort = _Cohort(np.array(list(ids), int), _texts(ids.values()), _texts(row.arm for row in everyone))
     read = partial(_read, trial, version.study, version.number, cohort)
-    parts = batches(((row.key, row.revision) for row in everyone), rows_in_a_batch(version))
+    parts = batches(((row.key, row.revision) for row in everyone), rows_in_a_batch(version, posteriors=False))
 
     def tables() -> Iterator[pa.RecordBatch]:
         with progress("Exporting", len(ids)) as advance:

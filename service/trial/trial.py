@@ -10,15 +10,17 @@ from functools import cached_property
 
 from sqlalchemy import bindparam, func, select
 
-from policy import Component, Study, format_study, load_study, parse_study
-from policy.history import Memory
+from policy import Study, format_study, load_study, parse_study
 from service.settings import read_settings
 from service.storage.connect import connect, no_trial
 from service.storage.database import Database
 from service.storage.schema import participants, strata, studies, trials
 from service.trial.refusals import NotFound
 from stepcue.errors import StepcueError
+lazy from policy import Component
+lazy from policy.history import Memory
 
+type _Components = dict[tuple[int, str | None], Component]
 _TRIAL = select(trials.c.secret, trials.c.rehearsal)
 _CURRENT = select(trials.c.study_version)
 _ANYONE = select(participants.c.key).limit(1)
@@ -31,7 +33,7 @@ class StudyVersion:
 
     number: int
     study: Study
-    _components: dict[tuple[int, str | None], Component] = field(default_factory=dict, repr=False)
+    _components: _Components = field(default_factory=dict, repr=False)
 
     def component(self, index: int = 0, arm: str | None = None) -> Component:
         """A component, by its place in the study, as an arm's participants have it."""
