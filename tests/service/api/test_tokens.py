@@ -66,7 +66,7 @@ def test_a_token_learns_nothing_by_repeating_somebody_elses_enrolment(start):
     for guess in [{}, {"timezone": "Asia/Tokyo"}, *({"arm": arm} for arm in two_nudges().arms)]:
         api.enrol("ann", token=token, status=409, **guess)
         replies.add(api.reply.json["detail"])
-    assert replies == {"participant ann was enrolled by another caller"}
+    assert replies == {"id: participant ann was enrolled by another caller"}
     assert api.enrol("bob", token=token, status=201) == api.enrol("bob", token=token, status=200) is not None
 
 
