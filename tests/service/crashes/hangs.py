@@ -135,7 +135,8 @@ def _requests(kind, server):
 def endure(server, hang, seconds, briefly=False):
     """Keep a rehearsal server busy before, during and after `hang`.
 
-    That lasts for `seconds`, or if `briefly` only until there are two new replies for each caller.
+    That lasts for `seconds`, or if `briefly` only until there are two new replies for each caller, and one of each kind.
+    One worker can give that many while the other still waits for the database.
     """
     replies, stopping = [], threading.Event()
 
@@ -163,7 +164,8 @@ def endure(server, hang, seconds, briefly=False):
                 began = time.monotonic()
                 while time.monotonic() < began + seconds:
                     time.sleep(0.05)
-                    if briefly and sum(reply.began > began for reply in replies.copy()) > 2 * CALLERS:
+                    new = [reply.kind for reply in replies.copy() if reply.began > began]
+                    if briefly and len(new) > 2 * CALLERS and set(new) == set(kinds):
                         break
                 ended = time.monotonic()
             wait_until(lambda: all_served(ended), 20)
