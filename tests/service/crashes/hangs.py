@@ -135,8 +135,8 @@ def _requests(kind, server):
 def endure(server, hang, seconds, briefly=False):
     """Keep a rehearsal server busy before, during and after `hang`.
 
-    That lasts for `seconds`, or if `briefly` only until there are two new replies for each caller, and one of each kind.
-    One worker can give that many while the other still waits for the database.
+    That lasts for `seconds`, or if `briefly` only until there are two new replies for each caller. One worker can
+    give that many while the other still waits for the database, so there must also be one of each kind.
     """
     replies, stopping = [], threading.Event()
 
