@@ -18,9 +18,9 @@ import pandas as pd
 lazy import pyreadstat
 lazy import rdata
 
-from offline.tables import workbooks
 from offline.tables.cells import Cells, folded, header_key, spelled
 from stepcue.errors import StepcueError
+lazy from offline.tables import workbooks
 
 _YES_OR_NO = {"no": 0.0, "yes": 1.0, "false": 0.0, "true": 1.0}
 _R_PACKINGS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"BZ": bz2.open, b"\xfd7": lzma.open}
